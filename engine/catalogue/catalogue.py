@@ -10,6 +10,7 @@ from foldlog.engine.catalogue import schema
 from foldlog.engine.catalogue.database import Database, Tables, once
 from foldlog.engine.catalogue.filters import Condition, Filters, where
 from foldlog.engine.catalogue.listing import INFO_COLUMNS, Listing, info_of
+from foldlog.engine.catalogue.memory import Memory
 from foldlog.engine.catalogue.results import Hit, Page, SessionInfo
 from foldlog.engine.catalogue.search import SearchIndex
 from foldlog.engine.catalogue.tally import summed
@@ -39,7 +40,10 @@ class Catalogue:
 
     def __init__(self, log: Log, at_work: Callable[[], Iterable[str]] = tuple) -> None:
         self._log, self._at_work = log, at_work
-        self._database = Database(Path(f"{log.path.resolve()}{FILE_SUFFIX}") if log.path else None)
+        self._memory = Memory(log)
+        self._database = Database(
+            Path(f"{log.path.resolve()}{FILE_SUFFIX}") if log.path else None, self._memory
+        )
         self._listing, self._search = Listing(log), SearchIndex(log)
         self._lock = asyncio.Lock()
 
@@ -84,6 +88,7 @@ class Catalogue:
         """Throws the catalogue away and reads the whole log again."""
         async with self._lock:
             await self._database.run(lambda tables: tables.write(once(*schema.CLEAR_ALL)))
+            self._memory.disown_snapshot()
         await self.sessions(limit=1)
 
     async def forget_deleted(self) -> None:
@@ -93,7 +98,7 @@ class Catalogue:
 
     async def close(self) -> None:
         async with self._lock:
-            self._database.close()
+            await self._memory.close()
 
     async def _sessions(
         self, condition: tuple[str, list[object]], after: int | None, limit: int
@@ -130,7 +135,9 @@ class Catalogue:
                     return rows
 
         async with self._lock:
-            return await self._database.run(select)
+            rows = await self._database.run(select)
+            await self._memory.save_if_due()
+            return rows
 
     async def _hit(self, query: str, session: str, position: int, source: int) -> Hit:
         try:

@@ -5,7 +5,6 @@ Each query has a connection of its own. An idle catalogue thus has no thread, an
 
 import os
 import sqlite3
-import uuid
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -14,6 +13,7 @@ from typing import Any, TypeVar
 import aiosqlite
 
 from foldlog.engine.catalogue import schema
+from foldlog.engine.catalogue.memory import Memory
 from foldlog.engine.logs import logger
 from foldlog.engine.store.sqlite_file import LOCK_TIMEOUT_SECONDS, create_private, error_code, explain
 
@@ -71,12 +71,9 @@ class Tables:
 
 
 class Database:
-    def __init__(self, path: Path | None) -> None:
-        self.path = path
+    def __init__(self, path: Path | None, memory: Memory) -> None:
+        self.path, self._memory = path, memory
         self._uses_file = path is not None
-        self._memory_uri = f"file:foldlog-{uuid.uuid4().hex}?mode=memory&cache=shared"
-        self._memory: sqlite3.Connection | None = None
-        """Keeps the database in memory alive between queries."""
 
     async def run(self, job: Callable[[Tables], Awaitable[T]]) -> T:
         """A cache that cannot be written, as on a full disk, is no reason to leave a query unanswered."""
@@ -88,23 +85,17 @@ class Database:
                     raise explain(error, self.path, "use") from error
                 logger().info("catalogue_in_memory", path=str(self.path), error=str(error))
                 self._uses_file = False
-        self._memory = self._memory or sqlite3.connect(self._memory_uri, uri=True, check_same_thread=False)
-        return await _connected(self._memory_uri, job)
+        return await _connected(await self._memory.open(), job)
 
     async def run_on_every_copy(self, job: Callable[[Tables], Awaitable[object]]) -> None:
         """Creates no copy, and fails if there is a file that it cannot change."""
-        if self._memory:
-            await _connected(self._memory_uri, job)
+        if self._memory.is_open:
+            await _connected(await self._memory.open(), job)
         if self.path and os.path.exists(self.path):
             try:
                 await _in_file(self.path, job)
             except (sqlite3.Error, OSError) as error:
                 raise explain(error, self.path, "write to") from error
-
-    def close(self) -> None:
-        if self._memory:
-            self._memory.close()
-            self._memory = None
 
 
 async def _in_file(path: Path, job: Callable[[Tables], Awaitable[T]]) -> T:
@@ -127,9 +118,7 @@ async def _connected(uri: str, job: Callable[[Tables], Awaitable[T]]) -> T:
         tables = Tables(opened)
         version = await tables.value("PRAGMA user_version")
         if not version:
-            await opened.executescript(
-                f"BEGIN IMMEDIATE; {schema.TABLES} PRAGMA user_version = {schema.VERSION}; COMMIT"
-            )
+            await opened.executescript(schema.CREATE)
         elif version != schema.VERSION:
             raise _OtherVersion
         return await job(tables)

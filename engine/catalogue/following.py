@@ -4,17 +4,16 @@ A page is digested with no lock held, and written only if nobody else wrote mean
 """
 
 from abc import ABC, abstractmethod
-from hashlib import blake2b
 from typing import ClassVar
 
 from foldlog.engine.catalogue import schema
+from foldlog.engine.catalogue.bookmarks import Bookmark
 from foldlog.engine.catalogue.database import Tables, Write, once
 from foldlog.engine.store.log import Log
 from foldlog.engine.store.reading import PAGE_BYTES, Followed
-from foldlog.projections.events import Record
 from foldlog.projections.values import to_json
 
-PAGE_EVENTS = 2_048
+PAGE_EVENTS = 8_192
 
 
 class Follower(ABC):
@@ -50,22 +49,15 @@ class Follower(ABC):
                 return
 
     async def _next_page(self, tables: Tables, last_id: int) -> list[Write]:
-        bookmarks = await tables.rows(
-            "SELECT number, fingerprint FROM bookmarks WHERE follower = ?", self.name
-        )
-        number = bookmarks[0][0] if bookmarks else 0
-        # If the bookmarked event is not there any more, this may be another log.
-        if bookmarks and bookmarks != [*map(_bookmark_of, await self._log.follow(number - 1, 1))]:
+        stored = await tables.rows("SELECT bookmark FROM bookmarks WHERE follower = ?", self.name)
+        bookmark = await (Bookmark.decode(stored[0][0]) if stored else Bookmark()).found_in(self._log)
+        if bookmark is None:
             self.drop_memory()
             return once(*schema.CLEAR_ALL)
-        page = await self._log.follow(number, PAGE_EVENTS, PAGE_BYTES) if number < last_id else []
+        if bookmark.number >= last_id:
+            return []
+        page = await self._log.follow(bookmark.number, PAGE_EVENTS, PAGE_BYTES)
         if not page:
             return []
-        moved = "INSERT OR REPLACE INTO bookmarks VALUES (?, ?, ?)", [(self.name, *_bookmark_of(page[-1]))]
+        moved = "INSERT OR REPLACE INTO bookmarks VALUES (?, ?)", [(self.name, to_json(bookmark.after(page)))]
         return [*await self.digest(tables, page), moved]
-
-
-def _bookmark_of(followed: Followed) -> tuple[int, bytes]:
-    number, record = followed
-    identity = record if isinstance(record, Record) else (record.session, record.position)
-    return number, blake2b(to_json(identity), digest_size=16).digest()

@@ -2,11 +2,13 @@
 
 import asyncio
 import json
+from collections import defaultdict
 
 import msgspec
 from msgspec.structs import astuple
 
 from foldlog.engine.catalogue import schema
+from foldlog.engine.catalogue.bookmarks import deletions_in
 from foldlog.engine.catalogue.database import Tables, Write, once
 from foldlog.engine.catalogue.following import Follower
 from foldlog.engine.catalogue.results import ListedStatus, SessionInfo
@@ -16,10 +18,10 @@ from foldlog.engine.store.journal import Journal
 from foldlog.engine.store.log import Log
 from foldlog.engine.store.reading import Followed
 from foldlog.engine.store.recorder import owner_of
-from foldlog.engine.store.rows import NewerEvent, damaged
+from foldlog.engine.store.rows import NewerEvent
 from foldlog.projections.baseline import Meter
 from foldlog.projections.errors import DamagedLog
-from foldlog.projections.events import DELETIONS, Forked, Record, SessionDeleted
+from foldlog.projections.events import DELETIONS, Forked, Record
 from foldlog.projections.state import State
 from foldlog.projections.values import from_json, to_json, utf8, well_formed
 
@@ -27,6 +29,8 @@ INFO_COLUMNS = "id, tally, status, problem, context_tokens, context_window"
 
 _SETTLED_AT_ONCE = 256
 _TALLY = msgspec.json.Decoder(Tally)
+_Logs = dict[str, list[Followed]]
+"""A page's events by session or inbox, in the order in which those first appear."""
 _Standing = tuple[str, str | None, int | None, int | None]
 """Status, problem, context tokens and window."""
 
@@ -49,12 +53,12 @@ class Listing(Follower):
         self._states = RecentStates()
 
     async def digest(self, tables: Tables, page: list[Followed]) -> list[Write]:
-        named = {owner_of(record.session) for _, record in page}
-        events = [record.event for _, record in page if isinstance(record, Record)]
-        named.update(event.source for event in events if isinstance(event, Forked))
+        logs = _by_log(page)
+        named = set(map(owner_of, logs))
+        named.update(filter(None, [_source_of(followed[0]) for followed in logs.values()]))
         query = "SELECT id, tally FROM sessions WHERE id IN (SELECT value FROM json_each(?))"
         known = await tables.rows(query, json.dumps([*named]))
-        return await asyncio.to_thread(_digested, page, known, self._states)
+        return await asyncio.to_thread(_digested, logs, known, self._states)
 
     async def settle(self, tables: Tables) -> list[Write]:
         behind = await tables.rows("SELECT id FROM sessions WHERE behind LIMIT ?", _SETTLED_AT_ONCE)
@@ -94,7 +98,7 @@ def info_of(
     )
 
 
-def _erasing(sessions: list[str]) -> list[Write]:
+def _erasing(sessions: set[str]) -> list[Write]:
     """The search index goes too, since it cannot give up one session's words. The next search builds it."""
     ids = [(session,) for session in sessions]
     number = "(SELECT number FROM sessions WHERE id = ?)"
@@ -105,36 +109,39 @@ def _erasing(sessions: list[str]) -> list[Write]:
     ]
 
 
-def _digested(page: list[Followed], known: list[tuple[str, bytes]], states: RecentStates) -> list[Write]:
-    tallies = {session: from_json(stored, _TALLY) for session, stored in known}
-    deleted: list[str] = []
-    for number, record in page:
-        if isinstance(record, Record) and isinstance(record.event, SessionDeleted):
-            deleted.append(record.event.session)
-            tallies.pop(record.event.session, None)
-            states.drop(record.event.session)
-        if record.session == DELETIONS:
-            continue
-        session = owner_of(record.session)
-        tally = tallies.get(session) or tallies.setdefault(session, Tally(number))
-        if not isinstance(record, Record):
-            tally.problem = tally.problem or str(record)
-        elif session != record.session:
-            tally.posts = record.position
-        else:
-            _count(record, tally, tallies)
-            states.advance(record)
+def _by_log(page: list[Followed]) -> _Logs:
+    logs: _Logs = defaultdict(list)
+    for followed in page:
+        logs[followed[1].session].append(followed)
+    return logs
+
+
+def _source_of(first: Followed) -> str | None:
+    _, record = first
+    return record.event.source if isinstance(record, Record) and isinstance(record.event, Forked) else None
+
+
+def _digested(logs: _Logs, known: list[tuple[str, bytes]], states: RecentStates) -> list[Write]:
+    """Deletions come first: what they erased is in no page, so any event under that id is a new session's."""
+    deleted = set(deletions_in(logs.pop(DELETIONS, [])))
+    states.drop(deleted)
+    tallies = {session: from_json(stored, _TALLY) for session, stored in known if session not in deleted}
+    for name, followed in logs.items():
+        session = owner_of(name)
+        tally = tallies.get(session) or tallies.setdefault(session, Tally(followed[0][0]))
+        records = [record for _, record in followed if isinstance(record, Record)]
+        if len(records) < len(followed):
+            tally.problem = tally.problem or next(str(r) for _, r in followed if not isinstance(r, Record))
+        if records and session != name:
+            tally.posts = records[-1].position
+        elif records:
+            if source := _source_of(followed[0]):
+                tally.inherit(tallies.get(source) or Tally(0), records[0].position - 1)
+            tally.count(records)
+            states.advance(session, records)
     writes = [*_erasing(deleted), *_session_writes(tallies, states), *_detail_writes([*tallies.values()])]
     states.trim()
     return writes
-
-
-def _count(record: Record, tally: Tally, tallies: dict[str, Tally]) -> None:
-    if isinstance(record.event, Forked):
-        tally.inherit(tallies.get(record.event.source) or Tally(0), record.position)
-    elif record.position != tally.position + 1 and not tally.problem:
-        tally.problem = str(damaged(record.session, tally.position + 1, "the event is missing"))
-    tally.count(record)
 
 
 def _session_writes(tallies: dict[str, Tally], states: RecentStates) -> list[Write]:
@@ -172,7 +179,8 @@ def _detail_writes(tallies: list[Tally]) -> list[Write]:
 
 
 def _standing(state: State) -> _Standing:
-    return state.status, None, state.meter.tokens, state.meter.window
+    meter = state.meter
+    return state.status, None, meter.tokens, meter.window
 
 
 def _damaged(problem: str) -> _Standing:

@@ -12,7 +12,7 @@ TABLES = f"""
 -- `revision` changes with every write, and `epoch` whenever something is taken away.
 CREATE TABLE IF NOT EXISTS progress (epoch INTEGER, revision INTEGER);
 INSERT INTO progress SELECT random(), random() WHERE NOT EXISTS (SELECT 1 FROM progress);
-CREATE TABLE IF NOT EXISTS bookmarks (follower TEXT PRIMARY KEY, number INTEGER, fingerprint BLOB);
+CREATE TABLE IF NOT EXISTS bookmarks (follower TEXT PRIMARY KEY, bookmark BLOB);
 
 CREATE TABLE IF NOT EXISTS sessions (
     number INTEGER PRIMARY KEY, id TEXT UNIQUE, parent TEXT, position INTEGER, updated_ms INTEGER,
@@ -48,6 +48,8 @@ CREATE TABLE IF NOT EXISTS revised (session TEXT PRIMARY KEY) WITHOUT ROWID;
 
 VERSION = 1 + zlib.crc32(repr((TABLES, SNAPSHOT_VERSION, sorted(EVENT_TYPES))).encode()) // 4
 """A catalogue is built anew when its tables, `evolve` or the known events have changed."""
+
+CREATE = f"BEGIN IMMEDIATE; {TABLES} PRAGMA user_version = {VERSION}; COMMIT"
 
 SESSION_DETAILS = ("labels", "incidents", "usage")
 

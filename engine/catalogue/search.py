@@ -15,6 +15,8 @@ from foldlog.projections.state import BEGINNING
 
 _SETTLED_AT_ONCE = 64
 _PRUNE = "DELETE FROM passages WHERE session = ? AND position NOT IN (SELECT value FROM json_each(?))"
+_MESSAGES = {e.MessageAppended, e.ReplyReceived, e.ToolFinished, e.MessageEdited}
+_REVISIONS = {e.MessageDeleted, e.Rewound}
 
 
 class SearchIndex(Follower):
@@ -50,19 +52,16 @@ def _digested(page: list[Followed], was_summarising: set[str]) -> list[Write]:
         if not isinstance(record, e.Record):
             continue
         session, event = record.session, record.event
-        match event:
-            case e.RequestStarted() if event.summary:
-                summarising.add(session)
-            case e.RequestFailed() | e.RequestInterrupted():
-                summarising.discard(session)
-            case e.ReplyReceived() if session in summarising:
-                summarising.discard(session)
-            case e.MessageDeleted() | e.Rewound():
-                revised.add(session)
-            case e.MessageAppended() | e.ReplyReceived() | e.ToolFinished() | e.MessageEdited():
-                position = event.position if isinstance(event, e.MessageEdited) else record.position
-                words.append((number, indexable(text_of(event))))
-                passages.append((number, session, position, record.position))
+        if type(event) is e.RequestStarted:
+            (summarising.add if event.summary else summarising.discard)(session)
+        elif type(event) is e.ReplyReceived and session in summarising:
+            summarising.discard(session)
+        elif type(event) in _REVISIONS:
+            revised.add(session)
+        elif type(event) in _MESSAGES:
+            position = event.position if type(event) is e.MessageEdited else record.position
+            words.append((number, indexable(text_of(event))))
+            passages.append((number, session, position, record.position))
     return [
         ("INSERT INTO words (rowid, text) VALUES (?, ?)", words),
         ("INSERT OR REPLACE INTO passages VALUES (?, ?, ?, ?)", passages),

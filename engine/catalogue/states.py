@@ -1,5 +1,7 @@
 """The states of the sessions that were written to last, within a budget."""
 
+from collections.abc import Iterable
+
 from foldlog.projections.errors import Misuse
 from foldlog.projections.events import Record
 from foldlog.projections.evolve import evolve
@@ -21,21 +23,24 @@ class RecentStates:
     def get(self, session: str) -> State | None:
         return self._states.get(session)
 
-    def advance(self, record: Record) -> None:
-        state = self._states.pop(record.session, _NEW)
-        if state.position >= record.position:
-            self._states[record.session] = state
-        elif state.position + 1 == record.position:
-            try:
-                self._states[record.session] = evolve(state, record.event)
-            except (PastNeeded, Misuse):
-                return  # loading it reaches back, or reports the damage
+    def advance(self, session: str, records: Iterable[Record]) -> None:
+        state = self._states.pop(session, _NEW)
+        try:
+            for record in records:
+                if record.position == state.position + 1:
+                    state = evolve(state, record.event)
+                elif record.position > state.position:
+                    return
+        except (PastNeeded, Misuse):
+            return  # loading it reaches back, or reports the damage
+        self._states[session] = state
 
     def keep(self, session: str, state: State) -> None:
         self._states[session] = state
 
-    def drop(self, session: str) -> None:
-        self._states.pop(session, None)
+    def drop(self, sessions: Iterable[str]) -> None:
+        for session in sessions:
+            self._states.pop(session, None)
 
     def trim(self) -> None:
         """The newest stays whatever its size: it may be the only session, and very long."""

@@ -1,11 +1,13 @@
 """What the catalogue counts of one session, from its own events alone. It holds no message text."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import msgspec
 from msgspec.structs import astuple, replace
 
 from foldlog.engine.catalogue.results import Incident
+from foldlog.engine.store.rows import damaged
 from foldlog.projections import events as e
 from foldlog.projections.totals import Totals
 
@@ -18,6 +20,9 @@ class Models(msgspec.Struct, frozen=True, array_like=True):
     position: int = 0
     main: str = ""
     summariser: str | None = None
+
+
+_NO_MODELS = Models()
 
 
 class Tally(msgspec.Struct, omit_defaults=True):
@@ -40,74 +45,106 @@ class Tally(msgspec.Struct, omit_defaults=True):
 
     @property
     def current_models(self) -> Models:
-        return self.models[-1] if self.models else Models()
+        return self.models[-1] if self.models else _NO_MODELS
 
     @property
     def unread_posts(self) -> int:
         return max(self.posts - self.posts_read, 0)
 
     def inherit(self, source: "Tally", position: int) -> None:
-        """A fork goes on with its source's models, and with none of its bill."""
-        self.models = [models for models in source.models if models.position < position]
+        """A fork goes on from `position` with its source's models, and with none of its bill."""
+        self.position, self.models = position, [m for m in source.models if m.position <= position]
 
-    def count(self, record: e.Record) -> None:
-        self.position, self.updated_ms = record.position, record.at_ms
-        self.started_ms = self.started_ms or record.at_ms
-        self._describe(record)
-        self._charge(record.event)
-        if incident := _incident_in(record.event):
-            self.incidents[incident] = self.incidents.get(incident, 0) + 1
+    def count(self, records: Sequence[e.Record]) -> None:
+        self.started_ms, self.updated_ms = self.started_ms or records[0].at_ms, records[-1].at_ms
+        for record in records:
+            if record.position != self.position + 1 and not self.problem:
+                self.problem = str(damaged(record.session, self.position + 1, "the event is missing"))
+            self.position = record.position
+            if counter := _COUNTERS.get(type(record.event)):
+                counter(self, record.event)
 
-    def _describe(self, record: e.Record) -> None:
-        match record.event:
-            case e.MessageAppended(_, inbox_position):
-                self.posts_read = inbox_position or self.posts_read
-            case e.RequestStarted() as request:
-                self.summarising = request.summary is not None
-            case e.ConnectionChanged(connection):
-                self.models.append(Models(record.position, connection.model, self.current_models.summariser))
-            case e.SummariserChanged(summariser):
-                model = summariser.model if summariser else None
-                self.models.append(Models(record.position, self.current_models.main, model))
-            case e.ParentSet(parent):
-                self.parent = parent
-            case e.LabelsChanged(labels):
-                self.labels = labels
-            case e.Forked(source):
-                self.forked_from = source
+    def _parent_set(self, event: e.ParentSet) -> None:
+        self.parent = event.parent
 
-    def _charge(self, event: e.Event) -> None:
+    def _forked(self, event: e.Forked) -> None:
+        self.forked_from = event.source
+
+    def _labels_changed(self, event: e.LabelsChanged) -> None:
+        self.labels = event.labels
+
+    def _connection_changed(self, event: e.ConnectionChanged) -> None:
+        self.models.append(Models(self.position, event.connection.model, self.current_models.summariser))
+
+    def _summariser_changed(self, event: e.SummariserChanged) -> None:
+        model = event.connection.model if event.connection else None
+        self.models.append(Models(self.position, self.current_models.main, model))
+
+    def _message_appended(self, event: e.MessageAppended) -> None:
+        self.posts_read = event.inbox_position or self.posts_read
+
+    def _request_started(self, event: e.RequestStarted) -> None:
+        self.summarising = event.summary is not None
+        self._charge(self._model_asked(), "requests")
+
+    def _reply_received(self, event: e.ReplyReceived) -> None:
+        model = self._model_asked()
+        self.usage[model] = self.usage.get(model, _NOTHING).after_reply(
+            event.completion.usage, self.summarising
+        )
+
+    def _request_failed(self, event: e.RequestFailed) -> None:
+        if event.failure.about_size:
+            self._charge(self._model_asked(), "rejections")
+            self._note("size_rejection")
+
+    def _folded(self, event: e.Folded) -> None:
+        self._charge(self._model_asked(), "folds")
+
+    def _fold_failed(self, event: e.FoldFailed) -> None:
+        self._note("failed_fold")
+
+    def _truncated(self, event: e.Truncated) -> None:
+        self._charge(self.current_models.main, "truncations")
+        self._note("truncation")
+
+    def _hint_raised(self, event: e.HintRaised) -> None:
+        if event.hint.kind == "provider_dropping":
+            self._note("dropping")
+
+    def _tool_finished(self, event: e.ToolFinished) -> None:
+        if event.outcome == "unknown":
+            self._note("unknown_outcome")
+
+    def _model_asked(self) -> str:
         models = self.current_models
-        model = (self.summarising and models.summariser) or models.main
+        return (self.summarising and models.summariser) or models.main
+
+    def _charge(self, model: str, count: str) -> None:
         used = self.usage.get(model, _NOTHING)
-        match event:
-            case e.RequestStarted():
-                self.usage[model] = replace(used, requests=used.requests + 1)
-            case e.ReplyReceived(completion):
-                self.usage[model] = used.after_reply(completion.usage, self.summarising)
-            case e.RequestFailed(failure) if failure.about_size:
-                self.usage[model] = replace(used, rejections=used.rejections + 1)
-            case e.Folded():
-                self.usage[model] = replace(used, folds=used.folds + 1)
-            case e.Truncated():
-                used = self.usage.get(models.main, _NOTHING)
-                self.usage[models.main] = replace(used, truncations=used.truncations + 1)
+        self.usage[model] = replace(used, **{count: getattr(used, count) + 1})
+
+    def _note(self, incident: Incident) -> None:
+        self.incidents[incident] = self.incidents.get(incident, 0) + 1
+
+
+_COUNTERS: dict[type[e.Event], Callable[[Tally, Any], None]] = {
+    e.ParentSet: Tally._parent_set,
+    e.Forked: Tally._forked,
+    e.LabelsChanged: Tally._labels_changed,
+    e.ConnectionChanged: Tally._connection_changed,
+    e.SummariserChanged: Tally._summariser_changed,
+    e.MessageAppended: Tally._message_appended,
+    e.RequestStarted: Tally._request_started,
+    e.ReplyReceived: Tally._reply_received,
+    e.RequestFailed: Tally._request_failed,
+    e.Folded: Tally._folded,
+    e.FoldFailed: Tally._fold_failed,
+    e.Truncated: Tally._truncated,
+    e.HintRaised: Tally._hint_raised,
+    e.ToolFinished: Tally._tool_finished,
+}
 
 
 def summed(totals: Iterable[Totals]) -> Totals:
     return Totals(*map(sum, zip(*map(astuple, totals), strict=True)))
-
-
-def _incident_in(event: e.Event) -> Incident | None:
-    match event:
-        case e.RequestFailed(failure) if failure.about_size:
-            return "size_rejection"
-        case e.FoldFailed():
-            return "failed_fold"
-        case e.Truncated():
-            return "truncation"
-        case e.HintRaised(hint) if hint.kind == "provider_dropping":
-            return "dropping"
-        case e.ToolFinished(outcome="unknown"):
-            return "unknown_outcome"
-    return None

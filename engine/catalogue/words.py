@@ -22,22 +22,22 @@ _JSON_SPACING = re.compile(r"\\[nrt]")
 def text_of(event: e.Event) -> str:
     """What a search can find of a message: its text, whole if it was archived, and its calls."""
     match event:
-        case e.MessageAppended(message):
-            return _text_in(message.parts)
-        case e.ReplyReceived(completion):
-            return _text_in(completion.message.parts)
-        case e.ToolFinished(result, artifact):
-            return artifact or _text_in(result.parts)
-        case e.MessageEdited(_, parts, artifact):
-            return artifact or _text_in(parts)
+        case e.MessageAppended():
+            return _text_in(event.message.parts)
+        case e.ReplyReceived():
+            return _text_in(event.completion.message.parts)
+        case e.ToolFinished():
+            return event.artifact or _text_in(event.result.parts)
+        case e.MessageEdited():
+            return event.artifact or _text_in(event.parts)
     return ""
 
 
 def indexable(text: str) -> str:
-    text = _UNSTORABLE.sub(" ", text)
     if text.isascii():
-        return text
-    return _UNSPACED.sub(lambda run: f" {' '.join(run[0])} ", unicodedata.normalize("NFKC", text))
+        return text.replace("\0", " ")
+    text = unicodedata.normalize("NFKC", _UNSTORABLE.sub(" ", text))
+    return _UNSPACED.sub(lambda run: f" {' '.join(run[0])} ", text)
 
 
 def as_match(query: str) -> str:
@@ -59,6 +59,6 @@ def _text_in(parts: tuple[Part, ...]) -> str:
         [
             part.text if isinstance(part, Text) else f"{part.name} {_JSON_SPACING.sub(' ', part.arguments)}"
             for part in parts
-            if isinstance(part, Text | ToolCall)
+            if isinstance(part, (Text, ToolCall))
         ]
     )

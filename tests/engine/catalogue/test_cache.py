@@ -3,10 +3,11 @@
 import asyncio
 import base64
 import stat
+from functools import partial
 
 import pytest
 
-from foldlog.engine.catalogue import database, following, states
+from foldlog.engine.catalogue import database, following, memory, states
 from foldlog.engine.catalogue.catalogue import Catalogue
 from foldlog.engine.store.codec import encode
 from foldlog.engine.store.log import Log
@@ -192,3 +193,88 @@ async def test_processes_that_write_and_query_at_once_count_everything_once(engi
         print(file=process.stdin, flush=True)
     assert [finish(process) for process in hosts] == [""] * 3
     assert (await engine.catalogue.usage()).steps == 18
+
+
+def events_read(log, monkeypatch):
+    """The list grows by the number of each event that is followed from now on."""
+    numbers, follow = [], log.follow
+
+    async def noting(*arguments):
+        page = await follow(*arguments)
+        numbers.extend(number for number, _ in page)
+        return page
+
+    monkeypatch.setattr(log, "follow", noting)
+    return numbers
+
+
+@pytest.fixture(params=["file", "encrypted", "postgres"])
+def open_host(request, open_engine, path, monkeypatch):
+    monkeypatch.setattr(memory, "SAVE_AFTER_EVENTS", 5)
+    target = request.getfixturevalue("postgres_url") if request.param == "postgres" else path
+    return partial(open_engine, target, key=KEY if request.param == "encrypted" else None)
+
+
+async def test_a_new_process_reads_only_what_is_new(open_host, monkeypatch):
+    first = await open_host()
+    await talked(first, "old", "One page.", "Two.")
+    await answers(first.catalogue)
+    await first.log.flush_snapshots()  # and it never closes, as after a crash
+    second = await open_host()
+    known = await second.log.last_id()
+    await talked(second, "new", "Another page.")
+    numbers = events_read(second.log, monkeypatch)
+    found = await answers(second.catalogue)
+    assert min(numbers) == known  # the bookmark
+    assert (ids(found[0]), len(found[2])) == (["new", "old"], 2)
+    await second.catalogue.rebuild()
+    assert await answers(second.catalogue) == found
+    assert not (await second.verify()).damage
+
+
+async def test_deleting_the_newest_sessions_makes_nobody_read_the_rest_again(open_host, monkeypatch):
+    first = await open_host()
+    await talked(first, "kept")
+    known = await first.log.last_id()
+    await talked(first, "child", parent=await talked(first, "parent"))
+    await first.catalogue.sessions()
+    numbers = events_read(first.log, monkeypatch)
+    await first.delete("parent", children=True)
+    await first.close()
+    second = await open_host()
+    later = events_read(second.log, monkeypatch)
+    assert ids(await second.catalogue.sessions()) == ["kept"]
+    assert min(numbers + later) == known
+
+
+async def test_its_snapshot_keeps_no_trace_of_a_deleted_session(open_engine, monkeypatch):
+    monkeypatch.setattr(memory, "SAVE_AFTER_EVENTS", 5)
+
+    async def traces():
+        log = (await open_engine(key=KEY)).log
+        return [b"marker" in (await log.load_snapshot(name))[1] for name in await log.snapshot_positions()]
+
+    engine = await open_engine(key=KEY)
+    for id in "marker", "kept":
+        await talked(engine, id, f"about {id}")
+    assert await engine.catalogue.search("marker")
+    await engine.log.flush_snapshots()
+    assert await traces() == [True]
+    await engine.delete("marker")
+    assert await traces() == []
+    await engine.close()
+    assert await traces() == [False]
+
+
+async def test_a_deletion_in_another_log_is_not_taken_for_one_in_its_own(open_engine, path):
+    first = await open_engine()
+    for id in "old", "last":
+        await talked(first, id)
+    await first.catalogue.sessions()
+    await first.close()
+    path.unlink()
+    second = await open_engine()
+    for id in "new", "last":
+        await talked(second, id)
+    await second.delete("last")
+    assert ids(await second.catalogue.sessions()) == ["new"]
