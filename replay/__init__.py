@@ -1,26 +1,6 @@
-"""Reading logs after the fact: analysis, time travel and what-if.
+"""Reading logs after the fact: analysis, time travel and what-if."""
 
-A name is imported when it is first used, since the testing kit and every command pass through this package.
-"""
-
-from importlib import import_module
 from typing import TYPE_CHECKING
-
-_HOMES = {
-    "Analysis": "forensics.analysis",
-    "analyze": "forensics.analysis",
-    "Incident": "forensics.findings",
-    "History": "forensics.history",
-    "PastRequest": "forensics.history",
-    "Difference": "forensics.difference",
-    "diff": "forensics.difference",
-    "Comparison": "whatif.comparison",
-    "what_if": "whatif.comparison",
-    "render_report": "report.page",
-    "write_report": "report.page",
-    "find_sources": "sources",
-    "UnreadableSource": "pages",
-}
 
 if TYPE_CHECKING:
     from foldlog.replay.forensics.analysis import Analysis as Analysis
@@ -37,12 +17,18 @@ if TYPE_CHECKING:
     from foldlog.replay.whatif.comparison import Comparison as Comparison
     from foldlog.replay.whatif.comparison import what_if as what_if
 else:
-    __all__ = list(_HOMES)
+    from foldlog.lazy import offer
 
-    def __getattr__(name: str) -> object:
-        if name not in _HOMES:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
-
-    def __dir__() -> list[str]:
-        return __all__
+    offer(
+        globals(),
+        {
+            "replay.forensics.analysis": "Analysis analyze",
+            "replay.forensics.difference": "Difference diff",
+            "replay.forensics.findings": "Incident",
+            "replay.forensics.history": "History PastRequest",
+            "replay.pages": "UnreadableSource",
+            "replay.report.page": "render_report write_report",
+            "replay.sources": "find_sources",
+            "replay.whatif.comparison": "Comparison what_if",
+        },
+    )

@@ -29,6 +29,13 @@ class Database(Source):
         self._target, self.name = target, name
         self.size_bytes = os.path.getsize(target) if os.path.isfile(target) else _NOMINAL_BYTES
 
+    @classmethod
+    async def at(cls, target: str | os.PathLike[str]) -> "Database":
+        """Raises `StoreError` unless it can be opened."""
+        log = await Log.open(target, read_only=True, create=False)
+        await log.close()
+        return cls(target, os.fspath(target) if log.path else log.name)
+
     async def pages(
         self, session: str | None = None, *, with_children: bool = False, head_start: HeadStart | None = None
     ) -> AsyncGenerator[Page, None]:

@@ -14,9 +14,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from foldlog.engine.store.log import Log
 from foldlog.projections.errors import FoldlogError
-from foldlog.replay.database import Database
 from foldlog.replay.pages import Source, UnreadableSource
 
 _SQLITE_HEADER = b"SQLite format 3\0"
@@ -54,9 +52,9 @@ async def open_source(target: str | os.PathLike[str]) -> Source:
         from foldlog.replay.importers.transcripts import Transcript
 
         return await asyncio.to_thread(Transcript, Path(target))
-    log = await Log.open(target, read_only=True, create=False)
-    await log.close()
-    return Database(target, os.fspath(target) if log.path else log.name)
+    from foldlog.replay.database import Database
+
+    return await Database.at(target)
 
 
 def _is_sqlite(path: str | os.PathLike[str]) -> bool:

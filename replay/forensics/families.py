@@ -4,13 +4,14 @@ from bisect import bisect_right
 from collections.abc import Callable
 from contextlib import aclosing
 
-from foldlog.engine.store.inheritance import STATES_KEPT
 from foldlog.projections.state import State
 from foldlog.replay.forensics.accounts import Account, Family
 from foldlog.replay.forensics.diagnosis import reveal
 from foldlog.replay.forensics.discretion import Discretion
 from foldlog.replay.forensics.survey import Survey
 from foldlog.replay.pages import Source
+
+_FORK_POINTS_KEPT = 32
 
 
 async def read_families(
@@ -43,7 +44,7 @@ class _ForkPoints:
         reached = state, survey.for_fork(survey.session, state.position)
         self._reached.pop(source, None)
         self._reached[source] = self._reached[survey.session] = reached
-        self._reached = dict([*self._reached.items()][-STATES_KEPT:])
+        self._reached = dict([*self._reached.items()][-_FORK_POINTS_KEPT:])
 
     def head_start(self, fork: str, source: str, position: int) -> State | None:
         if source not in self._reached or self._reached[source][0].position > position:

@@ -7,6 +7,7 @@ from foldlog.cli import COMMANDS
 from foldlog.cli.failures import reporting_failures
 from foldlog.cli.terminal import console, fitted, say, styled
 from tests.cli.support import in_engine
+from tests.replay.transcripts import claude_sample, write
 
 HOSTILE = "[red]a\x1b[2Jb\x9bc\rd\0e\u202ef\ud800"
 SPELT_OUT = r"[red]a\x1b[2Jb\x9bc\rd\x00e\u202ef\ud800"
@@ -15,6 +16,21 @@ SPELT_OUT = r"[red]a\x1b[2Jb\x9bc\rd\x00e\u202ef\ud800"
 def test_help_lists_every_command(cli):
     listed = [line.split()[0] for line in cli("--help").out.partition("Commands:\n")[2].splitlines()]
     assert set(COMMANDS) <= set(listed)
+
+
+def imports_of(*arguments):
+    program = f"import sys, foldlog.cli\ntry: foldlog.cli.main({arguments})\nfinally: print(*sys.modules)"
+    return set(subprocess.check_output([sys.executable, "-c", program], text=True).splitlines()[-1].split())
+
+
+def test_help_imports_no_command_and_no_engine():
+    assert not imports_of("--help") & {"foldlog.cli.demo", "foldlog.engine", "asyncio", "msgspec"}
+
+
+def test_the_analysis_of_a_transcript_imports_no_store(tmp_path):
+    imported = imports_of("analyze", str(write(tmp_path / "s.jsonl", claude_sample())))
+    assert "foldlog.replay.importers.claude_code" in imported
+    assert not imported & {"foldlog.engine.store", "eventsourcing", "sqlite3", "jinja2"}
 
 
 def test_foreign_text_stays_text(capsys):

@@ -1,34 +1,37 @@
 """The command line. Each command is a module with one function, `command`, which may be async."""
 
+import atexit
+import gc
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import import_module
+from keyword import iskeyword
 
 import typer
 
-from foldlog.cli.failures import reporting_failures
-
-# A command's name, and its module in this package. Help lists them in this order.
-COMMANDS: dict[str, str] = {
-    "demo": "demo",
-    "chat": "chat",
-    "serve": "serve",
-    "sessions": "sessions",
-    "show": "show",
-    "request": "request",
-    "analyze": "analyze",
-    "whatif": "whatif",
-    "verify": "verify",
-    "rebuild": "rebuild",
-    "export": "export",
-    "import": "import_",
-    "delete": "delete",
+# Help lists them in this order, and imports none.
+COMMANDS = {
+    "demo": "Watch an agent overflow, fold, get killed and finish. Needs no key.",
+    "chat": "Chat with a model, in a session that survives restarts.",
+    "serve": "Protect any agent: give it this gateway as its base URL.",
+    "sessions": "List, search and add up the sessions in a database.",
+    "show": "Show a session's timeline, or its view.",
+    "request": "Print a request exactly as the provider received it.",
+    "analyze": "Say what overflowed, why, and which setting would have saved it.",
+    "whatif": "Replay a recorded session under another policy, and compare.",
+    "verify": "Check a database for damage, changing nothing. Exits 1 if there is any.",
+    "rebuild": "Make the snapshots and the catalogue again, from the events alone.",
+    "export": "Write sessions as JSON Lines, losing nothing.",
+    "import": "Add the sessions of an export or a transcript. It overwrites nothing, and can be repeated.",
+    "delete": "Erase sessions for good, from every file of the database.",
 }
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    """Always ends by raising `SystemExit`. Only the command that is named is imported."""
-    arguments = sys.argv[1:] if arguments is None else arguments
+    """Always ends by raising `SystemExit`."""
+    if arguments is None:  # the process ends with the command, so its last search for garbage is in vain
+        arguments = sys.argv[1:]
+        atexit.register(gc.freeze)
     app = typer.Typer(
         add_completion=False,
         no_args_is_help=True,
@@ -37,9 +40,21 @@ def main(arguments: Sequence[str] | None = None) -> None:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     app.callback()(_foldlog)
-    for name in [name for name in arguments[:1] if name in COMMANDS] or COMMANDS:
-        app.command(name)(reporting_failures(import_module(f"foldlog.cli.{COMMANDS[name]}").command))
+    named = next((word for word in arguments if not word.startswith("-")), None)
+    for name, summary in COMMANDS.items():
+        app.command(name, help=summary)(_imported(name) if name == named else _only_listed)
     typer.main.get_command(app).main(arguments, prog_name="foldlog")
+
+
+def _imported(name: str) -> Callable[..., None]:
+    from foldlog.cli.failures import reporting_failures
+
+    module = import_module(f"foldlog.cli.{name}_" if iskeyword(name) else f"foldlog.cli.{name}")
+    return reporting_failures(module.command)
+
+
+def _only_listed() -> None:
+    raise AssertionError("Only the command that is named can run.")
 
 
 def _foldlog() -> None:

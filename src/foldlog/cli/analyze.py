@@ -1,6 +1,5 @@
 """`foldlog analyze`."""
 
-import atexit
 import gc
 import sys
 from collections.abc import Iterator
@@ -28,7 +27,6 @@ async def command(
     html: Annotated[Path | None, Option(metavar="FILE", help="Write the report as one page.")] = None,
     redact: Annotated[bool, Option("--redact", help="Leave out all content and names.")] = False,
 ) -> None:
-    """Say what overflowed, why, and which setting would have saved it."""
     with _progress_bar() as on_progress, _rare_collections():
         analysis = await analyze(source, session=session, redact=redact, on_progress=on_progress)
     if html:
@@ -49,7 +47,6 @@ async def command(
 @contextmanager
 def _rare_collections() -> Iterator[None]:
     """Reading makes millions of objects and no cycles. Looking for some would take a sixth of its time."""
-    atexit.register(gc.freeze)  # nor need the interpreter look for any as it exits
     usual = gc.get_threshold()
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
     try:

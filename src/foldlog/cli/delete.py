@@ -14,7 +14,6 @@ async def command(
     sessions: Annotated[list[str], Argument(metavar="SESSION...", show_default=False)],
     children: Annotated[bool, Option("--children", help="Delete their descendants too.")] = False,
 ) -> None:
-    """Erase sessions for good, from every file of the database."""
     async with existing_engine(database) as engine:
         deleted = await engine.delete(*sessions, children=children)
     for session in deleted:

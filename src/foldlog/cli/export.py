@@ -19,7 +19,6 @@ async def command(
         list[str] | None, Option(help="Only this session, its children and their sources. May be repeated.")
     ] = None,
 ) -> None:
-    """Write sessions as JSON Lines, losing nothing."""
     if file == "-" and sys.stdout.isatty():
         raise Misuse("An export is not for a terminal. Name a file, or pipe it.")
     async with read_only_log(database) as log:

@@ -22,7 +22,6 @@ async def command(
     file: Annotated[str, Argument(help="An export, a transcript, or - for a pipe.", show_default=False)],
     session: Annotated[str | None, Option(help="The id to give a transcript's session.")] = None,
 ) -> None:
-    """Add the sessions of an export or a transcript. It overwrites nothing, and can be repeated."""
     if file != "-" and os.path.isfile(file) and not _is_export(file):
         await _import_transcript(database, file, session)
         return

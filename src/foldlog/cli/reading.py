@@ -3,18 +3,21 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from datetime import datetime
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from foldlog.engine.store.log import Log
+if TYPE_CHECKING:
+    from foldlog.engine.store.log import Log
 
 Database = Annotated[str, typer.Argument(metavar="DB", help="A foldlog database.", show_default=False)]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 @asynccontextmanager
-async def read_only_log(database: str) -> AsyncIterator[Log]:
+async def read_only_log(database: str) -> AsyncIterator["Log"]:
+    from foldlog.engine.store.log import Log  # a command that is given a transcript needs no store
+
     log = await Log.open(database, read_only=True, create=False)
     try:
         yield log

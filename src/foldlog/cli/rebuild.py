@@ -8,7 +8,6 @@ from foldlog.replay.wording import counted
 
 
 async def command(database: Database) -> None:
-    """Make the snapshots and the catalogue again, from the events alone."""
     async with existing_engine(database) as engine:
         rebuilt = await engine.rebuild()
     say(f"Rebuilt {counted(rebuilt.sessions, 'session')} and the catalogue.")

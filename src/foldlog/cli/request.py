@@ -21,7 +21,6 @@ async def command(
     as_diff: Annotated[bool, Option("--diff", help="Print what changed since the request before.")] = False,
     against: Annotated[int | None, Option(metavar="M", help="Print what changed since request M.")] = None,
 ) -> None:
-    """Print a request exactly as the provider received it."""
     history = await History.read(database, session)
     past = history.request(number)
     if as_diff or against is not None:

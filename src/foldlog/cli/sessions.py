@@ -36,7 +36,6 @@ async def command(
     after: Annotated[int | None, Option(help="Where the page before ended.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """List, search and add up the sessions in a database."""
     if (search is not None) + usage + resumable > 1:
         raise Misuse("Give only one of --search, --usage and --resumable.")
     filters: dict[str, Any] = {

@@ -35,7 +35,6 @@ async def command(
     full: Annotated[bool, Option("--full", help="Every event, and its whole text.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Show a session's timeline, or its view."""
     async with read_only_log(database) as log:
         head = await log.head(checked_id(session))
         if not head:

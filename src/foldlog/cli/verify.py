@@ -16,7 +16,6 @@ async def command(
     session: Annotated[str | None, Argument(help="Check only this session.", show_default=False)] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Check a database for damage, changing nothing. Exits 1 if there is any."""
     async with read_only_log(database) as log:
         verdict = await verify(log, session)
     if as_json:

@@ -61,7 +61,6 @@ async def command(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Replay a recorded session under another policy, and compare."""
     named: dict[str, Any] = {
         "context_window": context_window,
         "target_window": target_window,
