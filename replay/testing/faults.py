@@ -1,6 +1,8 @@
 """One-off faults, for `SimulatedProvider.inject`."""
 
 import asyncio
+import json
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from foldlog.projections.answers import Failure
@@ -51,8 +53,9 @@ def hang(*, mid_stream: bool = False) -> Hang:
     return Hang(mid_stream=mid_stream)
 
 
-def error(status: int, body: str, *, mid_stream: bool = False) -> Fault:
-    return Fault(problem=Refusal(status, body, verbatim=True), mid_stream=mid_stream)
+def error(status: int, body: str | Mapping[str, object], *, mid_stream: bool = False) -> Fault:
+    text = body if isinstance(body, str) else json.dumps(body)
+    return Fault(problem=Refusal(status, text, verbatim=True), mid_stream=mid_stream)
 
 
 def rate_limit(retry_after_seconds: float | None = None) -> Fault:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 
+from foldlog.projections.errors import Misuse
 from foldlog.projections.messages import Message
 from foldlog.projections.request import Request
 from foldlog.replay.testing.replies import Reply, call
@@ -17,8 +18,10 @@ PADDING = " The work went on as planned."
 
 
 def fact(text: object) -> str:
-    """Mark a fact, so that `summarise` keeps it and `facts_in` finds it. It may hold no square brackets."""
-    return f"[[fact: {text}]]"
+    """Mark a fact, so that `summarise` keeps it and `facts_in` finds it."""
+    if not FACT.fullmatch(marked := f"[[fact: {text}]]"):
+        raise Misuse(f"A fact cannot hold square brackets, as {text!r:.80} does: it would never be found.")
+    return marked
 
 
 def facts_in(shown: str | Request | Sequence[Message]) -> list[str]:

@@ -4,13 +4,13 @@ import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
-from typing import Literal, TypeVar
+from typing import Literal, TypeVar, get_args
 
 from msgspec.structs import replace
 
 from foldlog.engine.providers.protocol import Delta, OnDelta
 from foldlog.projections.answers import Completion, Failure, Finish, Usage
-from foldlog.projections.errors import ProviderError
+from foldlog.projections.errors import Misuse, ProviderError
 from foldlog.projections.messages import Message, Reasoning
 from foldlog.projections.request import Request
 from foldlog.projections.setup import Connection
@@ -78,6 +78,10 @@ class SimulatedProvider(Traits):
 
     def inject(self, fault: AnyFault, *, on: Aim = "main", times: int = 1, after: int = 0) -> AnyFault:
         """Let `after` requests of a kind pass, then hit `times` of them. Faults queue up in order."""
+        if not isinstance(fault, Fault):
+            raise Misuse(f"inject() takes a fault, such as faults.overload(), not {fault!r:.80}.")
+        if on not in get_args(Aim):
+            raise Misuse(f"on={on!r:.80} would hit no request. Use one of: {', '.join(get_args(Aim))}.")
         self._injections.append(_Injection(fault, on, times, after))
         return fault
 

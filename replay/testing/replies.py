@@ -16,8 +16,8 @@ from foldlog.replay.testing.tokens import count_tokens, first_tokens, part_token
 
 Reply = str | Part | Message | Sequence[str | Part]
 """A sequence is one reply of several parts, such as a round of parallel calls."""
-Script = str | list[Reply] | Callable[[Request], Reply]
-"""The same text every time, replies that are used up in order, or a function of the request."""
+Script = str | Part | Message | list[Reply] | Callable[[Request], Reply]
+"""The same reply every time, replies that are used up in order, or a function of the request."""
 
 SIGNATURE_PREFIX = "simulated-"
 
@@ -28,10 +28,14 @@ def call(name: str, /, **arguments: object) -> ToolCall:
 
 
 def next_reply(script: Script, request: Request) -> Reply:
-    if isinstance(script, str):
-        return script
     if callable(script):
         return script(request)
+    if isinstance(script, tuple):
+        raise Misuse(
+            "A tuple is no script. Give a list of replies, with an inner list for one of several parts."
+        )
+    if not isinstance(script, list):
+        return script
     if not script:
         role = "summariser" if request.is_summary else "model"
         raise Misuse(f"The simulated {role} has no reply left. Add one to its list, or give it a function.")
@@ -41,8 +45,13 @@ def next_reply(script: Script, request: Request) -> Reply:
 def as_message(reply: Reply, request: Request) -> Message:
     """Call ids come from the request, so they are the same in every process and differ between steps."""
     if not isinstance(reply, Message):
-        parts = as_parts((reply,) if isinstance(reply, str | Part) else tuple(reply))
-        reply = Message("assistant", tuple(part for part in parts if part != Text("")))
+        content = (reply,) if isinstance(reply, str) or not isinstance(reply, Sequence) else tuple(reply)
+        if not all(isinstance(part, str | Part) for part in content):
+            raise Misuse(
+                f"A script cannot say {reply!r:.80}. A reply is text, a call(), a list of them or a Message, "
+                "and a function that gives one is not async."
+            )
+        reply = Message("assistant", tuple(part for part in as_parts(content) if part != Text("")))
     seed = crc32(to_json((len(request.messages), request.messages[:2], request.messages[-2:])))
     named = [
         replace(part, id=f"call_{seed:08x}_{index}") if isinstance(part, ToolCall) and not part.id else part

@@ -29,7 +29,7 @@ def crash_sweep(request: pytest.FixtureRequest) -> Callable[..., Any]:
         except testing.CrashTestFailed as failure:
             if point := " > ".join(failure.run.crashes):
                 kill = " --crash-kill" if given["kill"] else ""
-                test = quote(request.node.nodeid)
+                test = quote(str(request.config.cwd_relative_nodeid(request.node.nodeid)))
                 failure.rerun += f" Or:\n    pytest {test} --crash-at {quote(point)}{kill}"
             raise
         print(report)

@@ -57,6 +57,11 @@ def test_retry_and_edit_replace_the_last_reply(chat, path):
     assert texts(stored(path).view) == ["zero", "Reply 1 to one", "three", "Reply 4 to three"]
 
 
+def test_an_edit_of_a_position_with_no_text_replaces_nothing(chat, path):
+    assert_one_error(chat("one", "/edit #3"), "/edit #3 TEXT")
+    assert texts(stored(path).view) == ["one", "Reply 1 to one"]
+
+
 def test_compact_and_unfold(chat, path):
     assert "Folded." in chat(note(1), note(2), note(3), "/compact").out
     assert "note 1" in stored(path).summary
@@ -106,7 +111,10 @@ def test_at_a_terminal_ctrl_c_stops_only_the_reply_and_one_key_applies_a_hint(ar
     provider.inject(faults.hang(mid_stream=True))
     keyboard, terminal = pty.openpty()
     streams = dict.fromkeys(["stdin", "stdout", "stderr"], terminal)
+    # A test run that a script put in the background ignores Ctrl-C, and its children would inherit that.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
     process = subprocess.Popen([sys.executable, "-m", "foldlog", *arguments], **streams)
+    signal.signal(signal.SIGINT, inherited)
     os.close(terminal)
 
     def wait_for(*words):

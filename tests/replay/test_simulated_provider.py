@@ -194,3 +194,23 @@ print(provider.connection, asyncio.run(provider.complete(Request((Message.user("
     provider = SimulatedProvider([call("read")], reasons=True)
     printed = subprocess.check_output([sys.executable, "-c", code], text=True)
     assert printed == f"{provider.connection} {await ask(provider)}\n"
+
+
+@pytest.mark.parametrize("script", [lambda request: None, [{"role": "assistant"}], ("One.", "Two.")])
+async def test_a_script_that_says_no_reply_is_refused(engine, script):
+    session = await engine.session("s", provider=SimulatedProvider(script))
+    with pytest.raises(Misuse, match="script"):
+        await session.run("Hello.")
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        lambda: SimulatedProvider().inject(faults.overload),
+        lambda: SimulatedProvider().inject(faults.overload(), on="summaries"),
+        lambda: fact([1, 2]),
+    ],
+)
+def test_a_fault_or_a_fact_that_could_never_show_is_refused(mistake):
+    with pytest.raises(Misuse):
+        mistake()

@@ -212,12 +212,46 @@ def test_real_processes_are_killed_at_each_point():
     assert not report.missed
 
 
-def test_a_world_in_memory_is_refused_for_real_kills():
+class Bank:
+    def __init__(self):
+        self.payments = []
+
+    def append(self, payment):
+        self.payments.append(payment)
+
+
+@pytest.mark.parametrize("world", [list, Bank])
+def test_a_world_in_memory_is_refused_for_real_kills(world):
     async def agent(engine, pages):
         await one_turn(engine, [foldlog.tool(lambda page: pages.append(page), name="read")])
 
     with pytest.raises(CrashTestFailed, match="must be outside the process"):
-        crash_sweep(agent, world=list, kill=True)
+        crash_sweep(agent, world=world, kill=True)
+
+
+def test_real_kills_start_no_thread_beside_which_they_would_fork(monkeypatch):
+    started, start = [], threading.Thread.start
+    monkeypatch.setattr(threading.Thread, "start", lambda thread: started.append(thread) or start(thread))
+    crash_sweep(lambda engine: one_turn(engine, [], "Hi."), kill=True, only="after request #1")
+    assert started == []
+
+
+def test_a_process_that_inherits_a_held_lock_names_the_thread_that_may_hold_it():
+    lock = threading.Lock()
+
+    async def agent(engine):
+        lock.acquire()
+
+    with lock:
+        (waiter := threading.Thread(target=lock.acquire, name="the waiter")).start()
+        with pytest.raises(CrashTestFailed, match=r"forked beside other threads.*the waiter"):
+            crash_sweep(agent, kill=True, timeout_seconds=0.05)
+    waiter.join()
+
+
+def test_a_check_that_fails_in_pytest_s_way_names_its_point_too():
+    with pytest.raises(CrashTestFailed, match=r"(?s)After a crash before commit #1.*Failed: No\."):
+        crash_sweep(eventful_turn, check=lambda run: run.crashes and pytest.fail("No."))
 
 
 def test_an_agent_that_differs_between_runs_is_warned_of():

@@ -39,9 +39,12 @@ class Machine(ABC):
     @abstractmethod
     async def open_log(self) -> Log: ...
 
+    async def open_log_to_judge(self) -> Log:
+        return await self.open_log()
+
     async def read_logs(self) -> dict[str, list[Record]]:
         """All that is on the disk now, by session."""
-        log, sessions, after = await self.open_log(), dict[str, None](), 0
+        log, sessions, after = await self.open_log_to_judge(), dict[str, None](), 0
         try:
             while page := await log.follow(after, _PAGE_EVENTS):
                 sessions |= dict.fromkeys([found.session for _, found in page])

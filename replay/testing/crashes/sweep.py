@@ -4,7 +4,7 @@ import asyncio
 import inspect
 import traceback
 import warnings
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
@@ -23,6 +23,8 @@ Plan = tuple[str, ...]
 """The point at which each process in turn crashes. The one after the last is left alone."""
 
 THEN = " > "
+
+_DATA = (list, dict, set, deque, int, float)
 
 
 @dataclass
@@ -57,8 +59,10 @@ def crash_sweep(
     __tracebackhide__ = True
     if not (isinstance(crashes, int) and crashes >= 1):
         raise InvalidSetting(f"crashes={crashes!r} cannot work: a sweep needs at least 1.")
-    if not (callable(agent) and (world is None or callable(world))):
-        raise InvalidSetting("agent and world must be functions, since each run calls them anew.")
+    if not (isinstance(timeout_seconds, int | float) and timeout_seconds > 0):
+        raise InvalidSetting(f"timeout_seconds={timeout_seconds!r} cannot work: give a number above 0.")
+    if not (callable(agent) and all(given is None or callable(given) for given in (world, check))):
+        raise InvalidSetting("agent, world and check must be functions, since each run calls them anew.")
     refuse_running_loop("crash_sweep")
     sweep = _Sweep(agent, world, check, kill, timeout_seconds)
     try:
@@ -144,9 +148,9 @@ class _Sweep:
     async def _start(self, engine: Engine, world: object) -> object:
         if not self.world:
             return await self.agent(engine)
-        before = self.kill and repr(world)
+        before = self.kill and _contents(world)
         result = await self.agent(engine, world)
-        if self.kill and repr(world) != before:  # a check would see none of it, and pass
+        if self.kill and _contents(world) != before:  # a check would see none of it, and pass
             raise Misuse("With kill=True the world must be outside the process, as a folder is.")
         return result
 
@@ -163,9 +167,17 @@ class _Sweep:
             outcome: Any = self.check(run) if self.check else None
             if (asyncio.run(outcome) if inspect.iscoroutine(outcome) else outcome) is False:
                 yield "your check passes", "It returned False."
-        except Exception as error:
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:  # pytest's own failures are no `Exception`
             trace = traceback.format_exception(error, limit=-1)[1:]
             yield "your check passes", "".join(trace).rstrip()
+
+
+def _contents(world: object) -> str:
+    """What it holds in memory. An attribute of another type may be a handle on the outside, opened late."""
+    attributes = () if isinstance(world, Path) else getattr(world, "__dict__", {}).values()
+    return repr([world, *[value for value in attributes if isinstance(value, _DATA)]])
 
 
 def _refuse_if_no_tool_works(run: CrashRun) -> None:

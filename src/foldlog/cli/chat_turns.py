@@ -26,7 +26,7 @@ _HELP = {
 }
 _RECALLED_MESSAGES = 4
 _WORTH_TELLING = (e.FoldStarted, e.Folded, e.FoldFailed, e.Truncated, e.RetryScheduled, e.ToolFinished)
-_POSITION = re.compile(r"#(\d{1,18})\s+(.+)", re.DOTALL)
+_POSITION = re.compile(r"#(\d{1,18})(?:\s+(.*))?", re.DOTALL)
 
 
 class Chat:
@@ -95,6 +95,8 @@ class Chat:
 
     async def _edit(self, text: str) -> None:
         if placed := _POSITION.fullmatch(text):
+            if not placed[2]:
+                raise Misuse(f"Give the new text of the message, as in /edit #{placed[1]} TEXT.")
             await self.session.edit(int(placed[1]), placed[2])
             self._note("Edited.")
             return
