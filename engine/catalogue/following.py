@@ -18,6 +18,8 @@ PAGE_EVENTS = 8_192
 
 class Follower(ABC):
     name: ClassVar[str]
+    topics: ClassVar[set[str] | None] = None
+    """Those that it needs, if not all. A page may hold others too."""
 
     def __init__(self, log: Log) -> None:
         self._log = log
@@ -56,7 +58,7 @@ class Follower(ABC):
             return once(*schema.CLEAR_ALL)
         if bookmark.number >= last_id:
             return []
-        page = await self._log.follow(bookmark.number, PAGE_EVENTS, PAGE_BYTES)
+        page = await self._log.follow(bookmark.number, PAGE_EVENTS, PAGE_BYTES, self.topics)
         if not page:
             return []
         moved = "INSERT OR REPLACE INTO bookmarks VALUES (?, ?)", [(self.name, to_json(bookmark.after(page)))]

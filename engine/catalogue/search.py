@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from typing import ClassVar
 
 from foldlog.engine.catalogue.database import Tables, Write
 from foldlog.engine.catalogue.following import Follower
@@ -15,12 +16,14 @@ from foldlog.projections.state import BEGINNING
 
 _SETTLED_AT_ONCE = 64
 _PRUNE = "DELETE FROM passages WHERE session = ? AND position NOT IN (SELECT value FROM json_each(?))"
-_MESSAGES = {e.MessageAppended, e.ReplyReceived, e.ToolFinished, e.MessageEdited}
-_REVISIONS = {e.MessageDeleted, e.Rewound}
+_MESSAGES: set[type[e.Event]] = {e.MessageAppended, e.ReplyReceived, e.ToolFinished, e.MessageEdited}
+_REVISIONS: set[type[e.Event]] = {e.MessageDeleted, e.Rewound}
+_NEEDED: set[type[e.Event]] = {*_MESSAGES, *_REVISIONS, e.RequestStarted, e.SessionDeleted}
 
 
 class SearchIndex(Follower):
     name = "search"
+    topics: ClassVar = {kind.topic for kind in _NEEDED}
 
     def drop_memory(self) -> None:
         """All that it knows is in the tables."""
