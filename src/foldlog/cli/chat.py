@@ -44,7 +44,6 @@ def command(
     max_output_tokens: Annotated[int | None, Option(help="The cap on a reply.")] = None,
     retries: Annotated[int | None, Option(help="How often to retry after an outage.")] = None,
 ) -> None:
-    """Chat with a model, in a session that survives restarts."""
     provider = _chosen("--wire", wire, _PROVIDERS)(model, base_url=base_url, api_key=_key_in(key_env))
     settings = {
         "context_window": context_window,

@@ -26,7 +26,6 @@ from foldlog.replay import analyze, write_report
 async def command(
     folder: Annotated[Path, Option(help="Where to leave the database and its report.")] = Path(),
 ) -> None:
-    """Watch an agent overflow, fold, get killed and finish. Needs no key."""
     database = await _new_database(folder)
     say(("foldlog demo", "bold"), ": an agent pays invoices, and everything goes wrong.")
     say((f"The provider is simulated, and has a window of {WINDOW_TOKENS:,} tokens that foldlog is", "dim"))
