@@ -1,14 +1,48 @@
 """Real databases, the command line, and engines that never wait before a retry and are closed afterwards."""
 
+import gc
 import io
 import os
 import secrets
+import shutil
 
 import pytest
 
 import foldlog
 from foldlog.cli import main
 from tests.cli.support import Ran
+
+_OUTSIDE_FIXTURES = {"postgres_url", "llama_url", "ollama_url", "chromium"}
+POSTGRES = pytest.param("postgres", marks=pytest.mark.outside)
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "outside: needs a server, a browser, real clients or the gauntlet")
+    if hasattr(config, "workerinput"):  # xdist's own thread only waits for its next message
+        config.addinivalue_line("filterwarnings", "ignore:This process .* is multi-threaded")
+    # Or each of the hundred interpreters that the tests start would compile foldlog anew.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
+
+def pytest_itemcollected(item):
+    if _OUTSIDE_FIXTURES.intersection(item.fixturenames):
+        item.add_marker("outside")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What is imported now lives to the end, and is so much that looking it over takes seconds."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+@pytest.fixture
+def chromium():
+    return shutil.which("chromium") or pytest.skip("chromium is not on the PATH")
 
 
 @pytest.fixture
@@ -30,7 +64,7 @@ def postgres_url():
         connection.execute(f"DROP SCHEMA {schema} CASCADE")
 
 
-@pytest.fixture(params=["memory", "sqlite", "postgres"])
+@pytest.fixture(params=["memory", "sqlite", POSTGRES])
 def target(request, path):
     """Every kind of database. A test that takes this is part of the stores' contract."""
     if request.param == "postgres":
@@ -38,7 +72,7 @@ def target(request, path):
     return {"memory": ":memory:", "sqlite": path}[request.param]
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
+@pytest.fixture(params=["sqlite", POSTGRES])
 def shared(request, path):
     """Every kind of database that several hosts can open."""
     return request.getfixturevalue("postgres_url") if request.param == "postgres" else path

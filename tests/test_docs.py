@@ -62,7 +62,12 @@ def runnable(page):
     return [block for block in blocks if not (block.language == "sh" and LEFT_TO_CI.search(block.code))]
 
 
-@pytest.mark.parametrize("page", [*filter(runnable, PAGES)], ids=lambda page: page.name)
+def marked(page):
+    needs_postgres = any(POSTGRES_URL.search(block.code) for block in runnable(page))
+    return pytest.param(page, id=page.name, marks=[pytest.mark.outside] * needs_postgres)
+
+
+@pytest.mark.parametrize("page", [marked(page) for page in PAGES if runnable(page)])
 def test_the_code_runs(page, reader):
     has_postgres = "FOLDLOG_POSTGRES_URL" in os.environ
     blocks = [block for block in runnable(page) if has_postgres or not POSTGRES_URL.search(block.code)]

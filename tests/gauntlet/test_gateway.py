@@ -15,6 +15,8 @@ from foldlog.testing import SimulatedProvider, ToolLoop, facts_in
 from tests.engine.gateway.rig import Rig
 from tests.live.conftest import server_url
 
+pytestmark = pytest.mark.outside
+
 HERE = Path(__file__).parent
 WINDOW, ROUNDS = 6_000, 18  # a page is a thousand simulated tokens
 

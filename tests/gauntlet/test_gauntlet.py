@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.outside
+
 AGENT = Path(__file__).with_name("library_agent.py")
 
 

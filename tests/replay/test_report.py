@@ -1,7 +1,5 @@
 """The report in a real browser."""
 
-import shutil
-
 import pytest
 
 from foldlog.replay import analyze, render_report, write_report
@@ -12,9 +10,8 @@ MARKUP = "</script><img src=x onerror='window.ran=1'><b id=\"bold\">{{7*7}}<!--"
 
 
 @pytest.fixture
-async def visit(tmp_path):
+async def visit(tmp_path, chromium):
     """Opens the report of a source. The page may neither fail, nor ask for anything."""
-    path = shutil.which("chromium") or pytest.skip("chromium is not on the PATH")
     from playwright.async_api import async_playwright
 
     report, troubles = tmp_path / "report.html", []
@@ -29,7 +26,7 @@ async def visit(tmp_path):
         return page
 
     async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=path, args=["--disable-gpu"])
+        browser = await playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
         yield visit
         await browser.close()
     assert troubles == []

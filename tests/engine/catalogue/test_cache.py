@@ -13,6 +13,7 @@ from foldlog.engine.store.codec import encode
 from foldlog.engine.store.log import Log
 from foldlog.projections.events import Unfolded
 from foldlog.testing import SimulatedProvider, ToolLoop
+from tests.conftest import POSTGRES
 from tests.engine.catalogue.support import file_of, ids, talked
 from tests.engine.store.support import finish, sql, start
 from tests.support import read
@@ -208,7 +209,7 @@ def events_read(log, monkeypatch):
     return numbers
 
 
-@pytest.fixture(params=["file", "encrypted", "postgres"])
+@pytest.fixture(params=["file", "encrypted", POSTGRES])
 def open_host(request, open_engine, path, monkeypatch):
     monkeypatch.setattr(memory, "SAVE_AFTER_EVENTS", 5)
     target = request.getfixturevalue("postgres_url") if request.param == "postgres" else path

@@ -82,6 +82,7 @@ async def test_losers_get_conflict_before_their_next_effect(shared, open_engine)
     await assert_orderly(await open_engine(shared), reports)
 
 
+@pytest.mark.outside
 @pytest.mark.skipif(
     "FOLDLOG_POSTGRES_BIN" not in os.environ, reason="needs PostgreSQL: run under .ci/postgres"
 )
