@@ -11,6 +11,7 @@ from foldlog import events
 from foldlog.engine.store import codec
 
 _SESSIONS_AT_ONCE = 2_000
+_FIRSTS = "first query", "first search", "first search after a restart and a turn"
 _QUERIES = {
     "a page": lambda catalogue: catalogue.sessions(),
     "by label": lambda catalogue: catalogue.sessions(labels={"team": "3"}),
@@ -23,13 +24,13 @@ _QUERIES = {
 
 
 def measures(size: Size) -> Iterator[Measure]:
-    operations = [f"Catalogue, {name}" for name in ("first query", "first search", *_QUERIES)]
+    operations = [f"Catalogue, {name}" for name in (*_FIRSTS, *_QUERIES)]
     yield tenfold(operations, 10 if size.tiny else 10_000, "sessions", partial(_trial, size(20)))
 
 
 async def _trial(repeats: int, bench: Bench, sessions: int, *watches: Stopwatch) -> None:
-    building, indexing, *querying = watches
-    async with foldlog.open(bench.new_file()) as engine:
+    building, indexing, restarting, *querying = watches
+    async with foldlog.open(file := bench.new_file()) as engine:
         await _fill(engine, sessions)
         with building.lap():
             await engine.catalogue.sessions()
@@ -39,14 +40,23 @@ async def _trial(repeats: int, bench: Bench, sessions: int, *watches: Stopwatch)
             for _ in range(repeats):
                 with watch.lap():
                     await query(engine.catalogue)
+    async with foldlog.open(file) as engine:
+        await _turn(engine, "new")
+        with restarting.lap():
+            assert await engine.catalogue.search("export")
+
+
+async def _turn(engine: foldlog.Engine, id: str) -> foldlog.Session:
+    from foldlog.testing import SimulatedProvider
+
+    session = await engine.session(id, provider=SimulatedProvider("The disk is full."))
+    await session.run("Why does the export fail?")
+    return session
 
 
 async def _fill(engine: foldlog.Engine, sessions: int) -> None:
     """Copies the events of one real turn, since playing each would take minutes."""
-    from foldlog.testing import SimulatedProvider
-
-    first = await engine.session("0", provider=SimulatedProvider("The disk is full."))
-    await first.run("Why does the export fail?")
+    first = await _turn(engine, "0")
     turn = [codec.encode(record.event) for record in await first.events()]
 
     def append(number: int) -> asyncio.Future[int]:
