@@ -167,11 +167,7 @@ async def _despite_mishaps(deed: Callable[..., Awaitable[Any]], *arguments: obje
         return await deed(*arguments)
     except errors.DamagedLog:
         raise
-    except errors.Misuse as refusal:
-        if "calls wait for the host" not in str(refusal):
-            raise
-        return None
-    except (errors.StoreError, *_MISHAPS):
+    except (errors.StoreError, errors.CallsWaiting, *_MISHAPS):
         return None
 
 
