@@ -7,6 +7,7 @@ All is on loopback, and the upstream is a stub that answers at once. Each conver
 grows by one round with every request, from 20 messages below the size to 20 above it. The same body goes to
 the upstream and to each proxy in a shuffled order, and what a proxy adds is its time less the direct one.
 A conversation's first request, which brings its whole history, is reported apart.
+LiteLLM is set up for Chat Completions, so only the two `chat` clients can be compared with it.
 """
 
 import argparse
@@ -24,17 +25,15 @@ import tempfile
 import time
 from collections import defaultdict
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from itertools import product
 from pathlib import Path
 
-from aiohttp import web
+from gateway_clients import CLIENTS, call_of, prose, run_upstream
 
 KEY = f"sk-{secrets.token_hex(32)}"  # LiteLLM does not start without a master key
 ROUNDS = 20
 STARTUP_SECONDS = 180
-TOOLS = [
-    {"type": "function", "function": {"name": "read", "parameters": {"type": "object", "properties": {}}}}
-]
-WORDS = "the log keeps every event and a view is what the model gets to see after each fold".split()  # noqa: SIM905
 LITELLM_OFFLINE = {
     "LITELLM_TELEMETRY": "False",
     "DO_NOT_TRACK": "1",
@@ -52,33 +51,6 @@ LITELLM_OFFLINE = {
         )
     },
 }
-
-
-def reply(number):
-    call = {
-        "id": f"call_{number}",
-        "type": "function",
-        "function": {"name": "read", "arguments": f'{{"page": {number}}}'},
-    }
-    return {"role": "assistant", "content": None, "tool_calls": [call]}
-
-
-def result(number, characters, chance):
-    text = " ".join(chance.choices(WORDS, k=characters // 3))[:characters]
-    return {"role": "tool", "tool_call_id": f"call_{number}", "content": text}
-
-
-def run_upstream(port):
-    async def answer(request):
-        body = await request.read()
-        choice = {"index": 0, "message": reply(body.count(b'"tool_call_id"')), "finish_reason": "tool_calls"}
-        usage = {"prompt_tokens": len(body) // 4, "completion_tokens": 9, "total_tokens": len(body) // 4 + 9}
-        head = {"id": "chatcmpl-1", "object": "chat.completion", "created": 1, "model": "stub"}
-        return web.json_response({**head, "choices": [choice], "usage": usage})
-
-    app = web.Application(client_max_size=2**28)
-    app.router.add_post("/v1/chat/completions", answer)
-    web.run_app(app, host="127.0.0.1", port=port, print=None, access_log=None)
 
 
 def free_port():
@@ -139,45 +111,43 @@ def litellm(program, upstream, scratch):
     )
 
 
-def timed_ms(connection, body, expected):
+def timed_ms(connection, client, body, expected):
     headers = {"content-type": "application/json", "authorization": f"Bearer {KEY}"}
     started = time.perf_counter()
-    connection.request("POST", "/v1/chat/completions", body, headers)
-    data = connection.getresponse().read()
+    connection.request("POST", client.path, body, headers)
+    response = connection.getresponse()
+    data = response.read()
     elapsed_ms = 1_000 * (time.perf_counter() - started)
-    assert json.loads(data)["choices"][0]["message"]["tool_calls"] == expected["tool_calls"], data
+    assert response.status == 200, data
+    assert f'"{expected.id}"'.encode() in data, data
     return elapsed_ms
 
 
-def converse(ports, size, characters, chance):
+def converse(ports, client, size, characters, chance):
     """Yields, for each request of one conversation, the milliseconds that each proxy added."""
     connections = {name: connect(port) for name, port in ports.items()}
-    messages = [
-        {"role": "system", "content": "Read on."},
-        {"role": "user", "content": f"Task {chance.random()}"},
-    ]
-    for number in range((size + ROUNDS) // 2):
-        if len(messages) >= size - ROUNDS:
-            body = json.dumps({"model": "stub", "tools": TOOLS, "messages": messages}).encode()
+    history = [{"role": "user", "content": f"Task {chance.random()}"}]
+    for call in map(call_of, range((size + ROUNDS) // 2)):
+        if len(history) + 1 >= size - ROUNDS:  # with the system text
+            body = client.body(history)
             order = chance.sample([*connections], len(connections))
-            times = {name: timed_ms(connections[name], body, reply(number)) for name in order}
+            times = {name: timed_ms(connections[name], client, body, call) for name in order}
             yield {name: times[name] - times["direct"] for name in ports if name != "direct"}
-        messages += [reply(number), result(number, characters, chance)]
+        history += client.round(call, prose(characters, chance))
 
 
-def measure(ports, size, options):
-    chance, firsts, rest = random.Random(size), defaultdict(list), defaultdict(list)
-    list(converse(ports, size, options.characters, chance))  # warms each program up
+def measure(ports, client, size, options):
+    chance, firsts, rest = random.Random(f"{client} {size}"), defaultdict(list), defaultdict(list)
+    conversation = partial(converse, ports, CLIENTS[client], size, options.characters, chance)
+    list(conversation())  # warms each program up
     for _ in range(options.conversations):
-        for index, added in enumerate(converse(ports, size, options.characters, chance)):
+        for index, added in enumerate(conversation()):
             for name, milliseconds in added.items():
                 (rest if index else firsts)[name].append(milliseconds)
     for name, added in rest.items():
-        p99, first = (
-            statistics.quantiles(added, n=100, method="inclusive")[-1],
-            statistics.median(firsts[name]),
-        )
-        print(f"| {size:,} | {name} | {statistics.median(added):.1f} | {p99:.1f} | {first:.1f} |", flush=True)
+        p99 = statistics.quantiles(added, n=100, method="inclusive")[-1]
+        figures = f"{statistics.median(added):.1f} | {p99:.1f} | {statistics.median(firsts[name]):.1f}"
+        print(f"| {client} | {size:,} | {name} | {figures} |", flush=True)
     return {name: statistics.median(added) for name, added in rest.items()}
 
 
@@ -188,6 +158,7 @@ def main():
     parser.add_argument(
         "--litellm", type=os.path.abspath, help="LiteLLM's program; without it, the gateway alone"
     )
+    parser.add_argument("--clients", nargs="+", choices=[*CLIENTS, "all"], default=["chat"])
     parser.add_argument("--sizes", type=int, nargs="+", default=[100, 1_000], help="in messages")
     parser.add_argument("--conversations", type=int, default=15, help="for each size")
     parser.add_argument("--characters", type=int, default=1_000, help="in each tool result")
@@ -198,10 +169,12 @@ def main():
         ports = {"direct": port, "foldlog": stack.enter_context(gateway(upstream, scratch))}
         if options.litellm:
             ports["LiteLLM"] = stack.enter_context(litellm(options.litellm, upstream, scratch))
-        print("| Messages | Proxy | Median ms added | p99 | First request |\n|--:|---|--:|--:|--:|")
-        medians = {size: measure(ports, size, options) for size in options.sizes}
-    for size, median in medians.items() if options.litellm else ():
-        print(f"At {size:,} messages foldlog / LiteLLM = {median['foldlog'] / median['LiteLLM']:.2f}")
+        print("| Client | Messages | Proxy | Median ms added | p99 | First request |")
+        print("|---|--:|---|--:|--:|--:|")
+        runs = product(CLIENTS if "all" in options.clients else options.clients, options.sizes)
+        medians = {run: measure(ports, *run, options) for run in runs}
+    for (client, size), median in medians.items() if options.litellm else ():
+        print(f"{client}, {size:,} messages: foldlog / LiteLLM = {median['foldlog'] / median['LiteLLM']:.2f}")
 
 
 if __name__ == "__main__":

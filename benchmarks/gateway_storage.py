@@ -3,13 +3,13 @@
 python benchmarks/gateway_storage.py
 """
 
-import json
 import random
 import sys
 import tempfile
 from pathlib import Path
 
-from gateway_latency import TOOLS, connect, gateway, reply, result, started_upstream, timed_ms
+from gateway_clients import Chat, call_of, prose
+from gateway_latency import connect, gateway, started_upstream, timed_ms
 
 RESULT_CHARACTERS = 1_000
 
@@ -17,12 +17,12 @@ RESULT_CHARACTERS = 1_000
 def converse(port, rounds):
     """The bytes of the last request, and of all."""
     connection, chance, sizes = connect(port), random.Random(0), []
-    messages = [{"role": "user", "content": "Read on."}]
-    for number in range(rounds):
-        body = json.dumps({"model": "stub", "tools": TOOLS, "messages": messages}).encode()
-        timed_ms(connection, body, reply(number))
+    client, history = Chat(), [{"role": "user", "content": "Read on."}]
+    for call in map(call_of, range(rounds)):
+        body = client.body(history)
+        timed_ms(connection, client, body, call)
         sizes.append(len(body))
-        messages += [reply(number), result(number, RESULT_CHARACTERS, chance)]
+        history += client.round(call, prose(RESULT_CHARACTERS, chance))
     return sizes[-1], sum(sizes)
 
 
