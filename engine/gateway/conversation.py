@@ -22,7 +22,7 @@ from foldlog.engine.sessions.effects import Effects
 from foldlog.engine.sessions.reader import SessionReader
 from foldlog.engine.sessions.work_queue import WorkQueue
 from foldlog.engine.store.journal import Journal
-from foldlog.engine.wires.outgoing import Progress
+from foldlog.engine.wires.progress import Progress
 from foldlog.projections import events as e
 from foldlog.projections.errors import FoldError, Misuse, ProviderError
 from foldlog.projections.hints import HintKind

@@ -11,7 +11,7 @@ from foldlog.engine.providers.credentials import concealed
 from foldlog.engine.providers.failures import explained, refusal
 from foldlog.engine.providers.protocol import Delta, OnDelta
 from foldlog.engine.providers.transport import Response, exchange
-from foldlog.engine.wires.outgoing import Progress
+from foldlog.engine.wires.progress import Progress
 from foldlog.engine.wires.replies import ReplyReader
 from foldlog.engine.wires.wire import Wire
 from foldlog.projections.answers import Completion, Failure

@@ -21,7 +21,7 @@ from foldlog.engine.providers.protocol import Delta, OnDelta
 from foldlog.engine.providers.transport import Response, close_connections, exchange
 from foldlog.engine.wires.extras import Json
 from foldlog.engine.wires.options import is_streamed
-from foldlog.engine.wires.outgoing import Progress
+from foldlog.engine.wires.progress import Progress
 from foldlog.engine.wires.replies import WRONG_SHAPE
 from foldlog.engine.wires.wire import Wire
 from foldlog.projections.answers import Completion, Failure

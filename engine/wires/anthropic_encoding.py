@@ -15,7 +15,8 @@ from foldlog.engine.wires.extras import (
     with_fields,
 )
 from foldlog.engine.wires.options import body_of
-from foldlog.engine.wires.outgoing import EMPTY, Progress, Sender, is_blank, object_arguments, plain_text
+from foldlog.engine.wires.outgoing import EMPTY, Sender, is_blank, object_arguments, plain_text
+from foldlog.engine.wires.progress import Progress
 from foldlog.engine.wires.tools import encode_tools
 from foldlog.projections.messages import Image, Message, Opaque, Part, Reasoning, Text, ToolCall
 from foldlog.projections.request import Request
@@ -30,14 +31,15 @@ _CACHE_LOOKBACK_BLOCKS = 20  # how far before a marker the provider looks for a 
 
 def encode(connection: Connection, request: Request, progress: Progress) -> Json:
     leading = list(takewhile(_is_system_text, request.messages))
-    encoder, new = progress.resume(_Encoder, connection, request.messages[len(leading) :])
+    encoder = _Encoder(connection)
+    earlier, latest = progress.items(_Encoder, connection, request.messages[len(leading) :])
     conversation = encoder.system(leading)
-    conversation["messages"] = encoder.messages(new)
+    conversation["messages"] = [*earlier, *latest]
     tools = encode_tools(request.tools, encoder.origin, "input_schema", _tool)
     if encoder.caches:
         tools = [_unmarked(tool) for tool in tools]
         _mark_last(conversation.get("system") or tools)
-        _mark_history(conversation["messages"])
+        _mark_history(latest)
     return body_of(connection, request, tools, conversation, CAP_PARAMETER)
 
 
@@ -53,9 +55,6 @@ class _Encoder(Sender):
     def __init__(self, connection: Connection) -> None:
         super().__init__(connection, "[a-zA-Z0-9_-]{1,64}")
         self.caches = bool(self.dialect.get("cache"))
-        self.can_go_on = not self.caches  # markers are written into the last messages
-        self._sent: list[Json] = []
-        self._last_role: str | None = None
 
     def system(self, messages: list[Message]) -> Json:
         contents = [self._content(message, message.origin == self.origin) for message in messages]
@@ -64,9 +63,9 @@ class _Encoder(Sender):
         blocks = [block for content in contents for block in _as_blocks(content)]
         return {"system": blocks} if blocks else {}
 
-    def messages(self, messages: tuple[Message, ...]) -> list[Json]:
+    def items(self, messages: tuple[Message, ...], items_before: int) -> list[Json]:
         """Neighbours of one role merge, unless a client sent them apart."""
-        sent = self._sent
+        sent: list[Json] = []
         for message in messages:
             own = message.origin == self.origin
             envelope = note(message.extra, ENVELOPE) if own else None
@@ -74,15 +73,14 @@ class _Encoder(Sender):
             if role == "tool" or (role == "system" and envelope is None):
                 role = "user"
             content = [self._result(message, own)] if message.role == "tool" else self._turn(message, own)
-            if envelope is None and role == self._last_role:
+            if envelope is None and sent and sent[-1]["role"] == role:
                 last = sent[-1]
                 last["content"] = _as_blocks(last["content"])
                 last["content"] += _as_blocks(content)
                 continue
-            if envelope is None and role == "assistant" and not sent:
+            if envelope is None and role == "assistant" and not (sent or items_before):
                 sent.append({"role": "user", "content": _as_blocks(EMPTY)})
             sent.append({"role": role, "content": content, **(envelope or {})})
-            self._last_role = role
         return sent
 
     def _turn(self, message: Message, own: bool) -> str | list[Json]:

@@ -1,5 +1,7 @@
 """A request as an OpenAI Chat Completions body."""
 
+from itertools import takewhile
+
 from foldlog.engine.wires.extras import (
     BLOCKS,
     FORM,
@@ -13,12 +15,12 @@ from foldlog.engine.wires.options import body_of, is_streamed
 from foldlog.engine.wires.outgoing import (
     EMPTY,
     PARAGRAPH,
-    Progress,
     Sender,
     is_blank,
     object_arguments,
     plain_text,
 )
+from foldlog.engine.wires.progress import Progress
 from foldlog.engine.wires.tools import encode_tools
 from foldlog.projections.messages import Image, Message, Opaque, Part, Reasoning, Text, ToolCall
 from foldlog.projections.request import Request
@@ -36,8 +38,10 @@ def cap_parameter_in(fields: Json) -> str:
 
 
 def encode(connection: Connection, request: Request, progress: Progress) -> Json:
-    encoder, new = progress.resume(_Encoder, connection, request.messages)
-    messages = encoder.messages(new)
+    encoder = _Encoder(connection)
+    leading = tuple(takewhile(lambda message: message.role == "system", request.messages))
+    earlier, latest = progress.items(_Encoder, connection, request.messages[len(leading) :])
+    messages = [*encoder.items(leading, 0), *earlier, *latest]
     tools = encode_tools(request.tools, encoder.origin, "parameters", _tool)
     cap_parameter = encoder.dialect.get("cap_parameter") or cap_parameter_in(connection.options or {})
     body = body_of(connection, request, tools, {"messages": messages}, cap_parameter)
@@ -60,7 +64,8 @@ class _Encoder(Sender):
         self._waiting_images: list[Json] = []
         self._last_was_own = False
 
-    def messages(self, messages: tuple[Message, ...]) -> list[Json]:
+    def items(self, messages: tuple[Message, ...], items_before: int) -> list[Json]:
+        self._sent, self._waiting_images = [], []
         for message in messages:
             own = message.origin == self.origin
             if message.role == "tool":
@@ -74,7 +79,6 @@ class _Encoder(Sender):
                 self._add_prompt(message, own)
         if self._waiting_images:
             self._show_images()
-            self.can_go_on = False
         return self._sent
 
     def _add_prompt(self, message: Message, own: bool) -> None:

@@ -1,11 +1,10 @@
 """What every wire does to make a history acceptable, wherever that history came from."""
 
 import json
-import operator
 import re
-from collections.abc import Callable
+from abc import ABC, abstractmethod
 from hashlib import blake2b
-from typing import Any, TypeVar, cast
+from typing import Any
 
 import msgspec
 
@@ -61,19 +60,28 @@ def is_blank(text: str) -> bool:
     return not text or text.isspace()
 
 
-class Sender:
-    """The base of each wire's encoder. It takes a history in order, in one piece or in several."""
+class Sender(ABC):
+    """The base of each wire's encoder. It takes a history in order, a stretch at a time."""
 
     def __init__(self, connection: Connection, call_id_pattern: str | None) -> None:
         self.origin = connection.origin
         self.dialect = connection.dialect or {}
         self.replays_reasoning = connection.replays_reasoning
-        self.can_go_on = True
-        """False once it has written something that suits only the end of a history."""
         self.sent_ids: dict[str, str] = {}
         """The id under which each call went out, for its result to use."""
-        self._taken_ids: set[str] = set()
+        self._taken_ids: dict[str, None] = {}
         self._is_valid_id = re.compile(call_id_pattern).fullmatch if call_id_pattern else bool
+
+    @abstractmethod
+    def items(self, messages: tuple[Message, ...], items_before: int) -> list[Json]: ...
+
+    @property
+    def call_count(self) -> int:
+        return len(self._taken_ids)
+
+    def forget_calls_after(self, count: int) -> None:
+        while len(self._taken_ids) > count:
+            self._taken_ids.popitem()
 
     def parts(self, message: Message, own: bool) -> tuple[Part, ...]:
         """The parts that may go to this connection, without the extras that may not."""
@@ -90,36 +98,9 @@ class Sender:
         sent = call.id
         while not own and (sent in self._taken_ids or not self._is_valid_id(sent)):
             sent = short_id(f"{sent} {len(self._taken_ids)}")
-        self._taken_ids.add(sent)
+        self._taken_ids[sent] = None
         self.sent_ids[call.id] = sent
         return sent
-
-
-S = TypeVar("S", bound=Sender)
-
-
-class Progress:
-    """How far an encoder has come, so that a request which has only grown costs only its growth."""
-
-    def __init__(self) -> None:
-        self._encoder: Sender | None = None
-        self._settings: object = None
-        self._messages: tuple[Message, ...] = ()
-
-    def resume(
-        self, kind: Callable[[Connection], S], connection: Connection, messages: tuple[Message, ...]
-    ) -> tuple[S, tuple[Message, ...]]:
-        """An encoder, and those of `messages` that it has yet to take."""
-        encoder, done = self._encoder, self._messages
-        settings = (kind, connection.origin, connection.dialect, connection.replays_reasoning)
-        has_grown = len(done) <= len(messages) and all(map(operator.is_, done, messages))
-        if not (encoder and encoder.can_go_on and has_grown and settings == self._settings):
-            encoder, done = kind(connection), ()
-        self._encoder, self._settings, self._messages = encoder, settings, messages
-        return cast(S, encoder), messages[len(done) :]
-
-    def forget(self) -> None:
-        self._encoder = None
 
 
 def short_id(seed: str) -> str:

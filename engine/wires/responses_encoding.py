@@ -18,12 +18,12 @@ from foldlog.engine.wires.options import body_of
 from foldlog.engine.wires.outgoing import (
     EMPTY,
     PARAGRAPH,
-    Progress,
     Sender,
     is_blank,
     object_arguments,
     plain_text,
 )
+from foldlog.engine.wires.progress import Progress
 from foldlog.engine.wires.tools import encode_tools
 from foldlog.projections.messages import Extra, Image, Message, Opaque, Part, Reasoning, Text, ToolCall
 from foldlog.projections.request import Request
@@ -46,8 +46,8 @@ def encode(connection: Connection, request: Request, progress: Progress) -> Json
     if len(rest) == 1 and note(rest[0].extra, FORM) == BARE_INPUT and rest[0].origin == origin:
         conversation["input"] = rest[0].text
     elif rest:
-        encoder, new = progress.resume(_Encoder, connection, rest)
-        conversation["input"] = encoder.items(new)
+        earlier, latest = progress.items(_Encoder, connection, rest)
+        conversation["input"] = [*earlier, *latest]
     tools = encode_tools(request.tools, origin, "parameters", _tool)
     return body_of(connection, request, tools, conversation, CAP_PARAMETER)
 
@@ -66,9 +66,11 @@ class _Encoder(Sender):
     def __init__(self, connection: Connection) -> None:
         super().__init__(connection, ".{1,64}")
         self._items: list[Json] = []
+        self._items_before = 0
         self._call_types: dict[str, str] = {}
 
-    def items(self, messages: tuple[Message, ...]) -> list[Json]:
+    def items(self, messages: tuple[Message, ...], items_before: int) -> list[Json]:
+        self._items, self._items_before = [], items_before
         for message in messages:
             own = message.origin == self.origin
             parts, extra = self.parts(message, own), message.extra if own else None
@@ -129,7 +131,8 @@ class _Encoder(Sender):
             open_blocks = []
             item = {"role": "assistant", "content": open_blocks}
             if form != BLOCKS:  # llama-server insists on the type, and vLLM on the id and status too
-                item |= {"type": "message", "id": f"msg_{len(self._items)}", "status": "completed"}
+                number = self._items_before + len(self._items)
+                item |= {"type": "message", "id": f"msg_{number}", "status": "completed"}
             self._items.append(_paired(item | (envelope or {}), text.extra, has_reasoning))
         open_blocks.append(with_fields(block, text.extra))
         return open_blocks

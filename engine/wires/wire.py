@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from foldlog.engine.wires.extras import Json
 from foldlog.engine.wires.incoming import ClientRequest
-from foldlog.engine.wires.outgoing import Progress, well_formed_json
+from foldlog.engine.wires.outgoing import well_formed_json
+from foldlog.engine.wires.progress import Progress
 from foldlog.engine.wires.replies import WRONG_SHAPE, ReplyReader, json_object, type_checked
 from foldlog.projections.answers import Completion
 from foldlog.projections.errors import Misuse
@@ -30,12 +31,7 @@ class Wire:
         self, connection: Connection, request: Request, progress: Progress | None = None
     ) -> bytes:
         """The same two values give the same bytes, in every release, and whatever `progress` has seen."""
-        progress = progress or Progress()
-        try:
-            return well_formed_json(self._encode(connection, request, progress))
-        except BaseException:
-            progress.forget()
-            raise
+        return well_formed_json(self._encode(connection, request, progress or Progress()))
 
     def decode_reply(self, data: bytes, connection: Connection, request: Request) -> Completion:
         return self.reader(connection, request).read(data)

@@ -1,4 +1,5 @@
 import json
+import random
 from pathlib import Path
 
 import pytest
@@ -6,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from foldlog.engine.wires.outgoing import Progress
+from foldlog.engine.wires.progress import Progress
 from foldlog.engine.wires.registry import WIRES
 from foldlog.projections.messages import Message, Reasoning, Text, ToolCall
 from foldlog.projections.request import Request
@@ -252,3 +253,16 @@ def test_an_encoder_that_goes_on_gives_the_bytes_of_one_that_starts_afresh(wire)
         for messages in [*grown, AWKWARD_HISTORY, AWKWARD_HISTORY[3:], *reversed(grown)]:
             sent = WIRES[wire].encode_request(connection, Request(messages), progress)
             assert sent == encoded(connection, messages)
+
+
+@every_wire
+def test_an_encoder_goes_back_to_whatever_has_changed(wire):
+    chance, connection, progress = random.Random(1), connection_for(wire), Progress()
+    pieces = [HELLO, round_of("a"), round_of("a", "b"), AWKWARD_HISTORY[4:7], [Message.assistant("Yes.")]]
+    history = []
+    for _ in range(300):
+        at = chance.choice([len(history), max(0, len(history) - 2), chance.randint(0, len(history))])
+        history[at : at + chance.randrange(3)] = chance.choices(pieces, k=chance.randrange(3))
+        messages = tuple(message for piece in history for message in piece)
+        sent = WIRES[wire].encode_request(connection, Request(messages), progress)
+        assert sent == encoded(connection, messages)
