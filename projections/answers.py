@@ -38,7 +38,7 @@ class Usage(Value, frozen=True):
     """The input is a size, but has what the provider's own tools found, which the next one will lack."""
 
 
-class Completion(Value, frozen=True, gc=False):
+class Completion(Value, frozen=True):
     message: Message
     usage: Usage | None = None
     finish: Finish = "stop"

@@ -19,9 +19,10 @@ class Entries(Value, frozen=True):
 
     full: tuple[tuple[Entry, ...], ...] = ()
     last: tuple[Entry, ...] = ()
+    length: int = 0
 
     def __len__(self) -> int:
-        return len(self.full) * _CHUNK + len(self.last)
+        return self.length
 
     def __iter__(self) -> Iterator[Entry]:
         return chain(*self.full, self.last)
@@ -37,18 +38,18 @@ class Entries(Value, frozen=True):
 
     def ending(self, start: int, entries: tuple[Entry, ...]) -> "Entries":
         """The first `start` entries, followed by `entries`."""
-        if 0 <= (offset := start - len(self.full) * _CHUNK) < _CHUNK - len(entries):  # as in most steps
-            return Entries(self.full, self.last[:offset] + entries)
         chunk, offset = divmod(start, _CHUNK)
+        if chunk == len(self.full) and offset + len(entries) < _CHUNK:  # as in most steps
+            return Entries(self.full, self.last[:offset] + entries, start + len(entries))
         full = self.full[:chunk]
         rest = (self.full[chunk] if chunk < len(self.full) else self.last)[:offset] + entries
         if spill := len(rest) - len(rest) % _CHUNK:
             full += tuple(rest[at : at + _CHUNK] for at in range(0, spill, _CHUNK))
-        return Entries(full, rest[spill:])
+        return Entries(full, rest[spill:], start + len(entries))
 
     def index_of(self, position: int) -> int | None:
         """The entry that holds a message. Recent ones are found at once."""
-        index = len(self)
+        index = self.length
         if self.last and self.last[-1][0].position == position:
             return index - 1
         for entry in reversed(self):

@@ -15,6 +15,10 @@ class InvalidSetting(Misuse):
     """A setting cannot work."""
 
 
+class CallsWaiting(Misuse):
+    """The turn cannot go on until the host answers its tool calls."""
+
+
 class StoreError(FoldlogError):
     """The database could not be opened, read or written."""
 

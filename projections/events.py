@@ -11,11 +11,11 @@ from foldlog.projections.setup import Connection, ToolSpec
 from foldlog.projections.values import Value
 
 
-class Event(Value, frozen=True, gc=False):
+class Event(Value, frozen=True):
     topic: ClassVar[str]
 
 
-class Record(Value, frozen=True, gc=False):
+class Record(Value, frozen=True):
     """An event in its place. A session's positions count from 1, and a fork's go on from its source's."""
 
     session: str

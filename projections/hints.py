@@ -35,4 +35,4 @@ Hints = tuple[Hint, ...]
 
 
 def without(hints: Hints, *kinds: HintKind) -> Hints:
-    return tuple([hint for hint in hints if hint.kind not in kinds]) if hints else hints
+    return tuple([hint for hint in hints if hint.kind not in kinds])

@@ -54,7 +54,7 @@ Part = Text | Image | Reasoning | ToolCall | Opaque
 Content = str | Text | Image
 
 
-class Message(Value, frozen=True, gc=False):
+class Message(Value, frozen=True):
     """`position` is that of the event that brought the message: edits, deletes and rewinds name it."""
 
     role: Role

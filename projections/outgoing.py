@@ -23,7 +23,7 @@ def request_of(state: State, started: RequestStarted) -> Request:
     if started.summary:
         messages, tools = _summary_content(state, started.summary)
     else:
-        messages, tools = (*state.opening, *state.view.messages()), state.tools
+        messages, tools = state.shown, state.tools
     is_summary = started.summary is not None
     return Request(
         messages, tools, started.max_output_tokens, started.cap_lowered, is_summary, started.streamed

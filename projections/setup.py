@@ -10,7 +10,7 @@ from foldlog.projections.messages import Extra
 from foldlog.projections.values import Value, utf8
 
 
-class Connection(Value, frozen=True, dict=True):
+class Connection(Value, frozen=True, gc=True, dict=True):
     """A model at an endpoint. With a `Request`, this fixes every byte of the body that is sent."""
 
     wire: str

@@ -1,5 +1,7 @@
 """All that is known of a session at one position of its log."""
 
+from functools import reduce
+from operator import iadd
 from typing import Literal
 
 from msgspec.structs import replace
@@ -81,6 +83,11 @@ class State(Value, frozen=True):
     def opening(self) -> tuple[Message, ...]:
         """All that comes before the view's entries."""
         return self.fixed_messages + self.view.preface
+
+    @property
+    def shown(self) -> tuple[Message, ...]:
+        """All that the model is shown."""
+        return tuple(reduce(iadd, self.view.entries, list(self.opening)))  # twice as quick as chaining
 
     @property
     def offers_read_back(self) -> bool:

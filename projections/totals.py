@@ -1,7 +1,5 @@
 """What a session has used in all. These are sums for a bill, and never the size of the context."""
 
-from msgspec.structs import replace
-
 from foldlog.projections.answers import Usage
 from foldlog.projections.values import Value
 
@@ -22,12 +20,15 @@ class Totals(Value, frozen=True):
 
     def after_reply(self, usage: Usage | None, is_summary: bool) -> "Totals":
         usage = usage or Usage(0, 0)
-        return replace(
-            self,
-            steps=self.steps + (not is_summary),
-            input_tokens=self.input_tokens + usage.input_tokens,
-            output_tokens=self.output_tokens + usage.output_tokens,
-            cached_tokens=self.cached_tokens + usage.cached_tokens,
-            reasoning_tokens=self.reasoning_tokens + usage.reasoning_tokens,
-            summary_tokens=self.summary_tokens + is_summary * (usage.input_tokens + usage.output_tokens),
+        return Totals(
+            self.requests,
+            self.steps + (not is_summary),
+            self.rejections,
+            self.folds,
+            self.truncations,
+            self.input_tokens + usage.input_tokens,
+            self.output_tokens + usage.output_tokens,
+            self.cached_tokens + usage.cached_tokens,
+            self.reasoning_tokens + usage.reasoning_tokens,
+            self.summary_tokens + is_summary * (usage.input_tokens + usage.output_tokens),
         )

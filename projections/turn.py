@@ -2,8 +2,6 @@
 
 from typing import Literal
 
-from msgspec.structs import replace
-
 from foldlog.projections.entries import Entries, Entry
 from foldlog.projections.errors import Misuse
 from foldlog.projections.events import StopReason
@@ -56,17 +54,20 @@ class Round(Value, frozen=True):
 
     @classmethod
     def of(cls, reply: Message) -> "Round | None":
-        calls = reply.calls
-        ranks = {call.id: rank for rank, call in enumerate(calls)}
-        if len(ranks) < len(calls):
-            raise Misuse("The calls of one reply need distinct ids.")
-        return cls(reply, dict.fromkeys(ranks, "new"), ranks) if calls else None
+        statuses: dict[str, CallStatus] = {}
+        ranks: dict[str, int] = {}
+        for part in reply.parts:
+            if isinstance(part, ToolCall):
+                if part.id in ranks:
+                    raise Misuse("The calls of one reply need distinct ids.")
+                statuses[part.id], ranks[part.id] = "new", len(ranks)
+        return cls(reply, statuses, ranks) if ranks else None
 
     def calls(self, *statuses: CallStatus) -> tuple[ToolCall, ...]:
         return tuple([call for call in self.reply.calls if self.statuses.get(call.id) in statuses])
 
     def marked(self, call_id: str, status: CallStatus) -> "Round":
-        return replace(self, statuses={**self.statuses, call_id: status})
+        return Round(self.reply, {**self.statuses, call_id: status}, self.ranks)
 
     def closed(self, call_id: str) -> "Round | None":
         statuses = self.statuses.copy()

@@ -8,11 +8,11 @@ import msgspec
 T = TypeVar("T")
 
 
-class Value(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+class Value(msgspec.Struct, frozen=True, gc=False, omit_defaults=True, forbid_unknown_fields=True):
     """Defaults are left out of the log, so changing one changes the format.
 
-    Those that a session holds by the thousand have `gc=False`: they are in no cycle, and would slow each
-    collection.
+    A session holds thousands, in no cycle, so the garbage collector leaves them alone. A value that
+    refers to a live object says `gc=True`.
     """
 
 
@@ -24,13 +24,13 @@ def to_json(value: object) -> bytes:
         return utf8(text)
 
 
-def from_json(data: bytes, decoder: "msgspec.json.Decoder[T]") -> T:
+def from_json(data: bytes | memoryview, decoder: "msgspec.json.Decoder[T]") -> T:
     """Raises `ValueError` if `data` is not JSON of the decoder's type."""
     try:
         return decoder.decode(data)
     except ValueError:  # perhaps only a lone surrogate, raw or escaped
         kind: Any = decoder.type
-        value: T = msgspec.convert(json.loads(data), kind)
+        value: T = msgspec.convert(json.loads(bytes(data)), kind)
         return value
 
 

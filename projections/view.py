@@ -56,16 +56,17 @@ class View(Value, frozen=True):
     # Growing
 
     def inserted(self, index: int, message: Message) -> "View":
-        return self._ending(index, ((message,), *self.entries.since(index)))
+        entries = self.entries
+        later = entries.since(index) if index < entries.length else ()
+        return replace(self, entries=entries.ending(index, ((message,), *later)))
 
     def answered(self, index: int, result: Message, ranks: dict[str, int] | None) -> "View":
         """Results stand in the order of their calls' `ranks`, or with none in the order that they came."""
-        entry, *later = self.entries.since(index)
-        place = len(entry)
-        if ranks and place > 1:
-            rank = ranks[result.call_id or ""]
-            place = bisect(entry, rank, lo=1, key=lambda earlier: ranks[earlier.call_id or ""])
-        return self._ending(index, ((*entry[:place], result, *entry[place:]), *later))
+        affected = self.entries.since(index)
+        entry = affected[0] + (result,)
+        if ranks and len(entry) > 2:
+            entry = _in_order_of_calls(entry, ranks)
+        return replace(self, entries=self.entries.ending(index, (entry, *affected[1:])))
 
     # Shrinking
 
@@ -170,3 +171,10 @@ class View(Value, frozen=True):
         if self.past is None:
             raise PastNeeded
         return self.past
+
+
+def _in_order_of_calls(entry: Entry, ranks: dict[str, int]) -> Entry:
+    """Moves the newest result to its place."""
+    *earlier, result = entry
+    place = bisect(earlier, ranks[result.call_id or ""], lo=1, key=lambda other: ranks[other.call_id or ""])
+    return (*earlier[:place], result, *earlier[place:])

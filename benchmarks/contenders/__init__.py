@@ -45,7 +45,7 @@ CONTENDERS = (
         "foldlog",
         "ours",
         "ours:FoldlogLoop",
-        "import foldlog",
+        "from foldlog import OpenAIChat, Policy, open",
         ("foldlog", "eventsourcing", "msgspec", "aiohttp"),
         "The request before it is sent; the reply, its usage and the start of its call before the tool runs; "
         "the result before the next request.",

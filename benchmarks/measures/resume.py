@@ -1,12 +1,15 @@
 """From a closed store to the first request of a new turn. Imports are done, and the file is cached."""
 
+import asyncio
 import gc
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from benchmarks.contenders.loop import Loop
 from benchmarks.measure import SESSION, Bench, Measure, Row, Samples, Size, everyone
 from benchmarks.workload import Script, rounds
 
@@ -17,11 +20,17 @@ _ROUNDS_PER_FOLD = 500
 
 
 def measures(size: Size) -> Iterator[Measure]:
-    messages, history, in_view, repeats = size(1_000), size(100_000), size(200), size(7)
-    row = Row(f"Cold resume, {messages:,} messages", "ms", 2)
-    yield Measure((row,), partial(_whole, messages, repeats), everyone)
-    row = Row(f"Cold resume, {messages:,} messages, with the snapshot deleted", "ms")
-    yield Measure((row,), partial(_replayed, messages, repeats))
+    history, in_view, repeats = size(100_000), size(200), size(7)
+    for messages, goal in (size(1_000), 2), (size(400), None):
+        rows = (
+            Row(f"Cold resume, {messages:,} messages", "ms", goal),
+            Row(f"A second cold resume, {messages:,} messages", "ms"),
+        )
+        yield Measure(rows, partial(_whole, messages, repeats), everyone)
+    row = Row(f"Cold resume, {size(1_000):,} messages, with the snapshot deleted", "ms")
+    yield Measure((row,), partial(_replayed, size(1_000), repeats))
+    row = Row(f"Cold resume of an interrupted turn, {size(1_000):,} messages", "ms")
+    yield Measure((row,), partial(_interrupted, size(1_000), repeats))
     rows = (
         Row(f"Cold resume, {in_view} messages", "ms"),
         Row(f"Cold resume, {history:,} messages with {in_view} in view", "ms"),
@@ -31,7 +40,28 @@ def measures(size: Size) -> Iterator[Measure]:
 
 
 async def _whole(messages: int, repeats: int, bench: Bench) -> list[Samples]:
-    return [[await _resume_ms(bench, await bench.seeded(messages), messages) for _ in range(repeats)]]
+    first, second = [], []
+    for _ in range(repeats):
+        first.append(await _resume_ms(bench, file := await bench.seeded(messages), messages))
+        second.append(await _resume_ms(bench, file, messages))
+    return [first, second]
+
+
+async def _interrupted(messages: int, repeats: int, bench: Bench) -> list[Samples]:
+    fill = partial(_fill_interrupted, messages)
+    return [[await _resume_ms(bench, await bench.copy_of("cut", fill), messages) for _ in range(repeats)]]
+
+
+async def _fill_interrupted(messages: int, loop: Loop) -> None:
+    """The turn's task is cancelled while it waits for the model."""
+
+    def interrupt() -> None:
+        if len(script.called_at) == messages // 2:
+            raise asyncio.CancelledError
+
+    script = Script(messages, on_request=interrupt)
+    with suppress(asyncio.CancelledError):
+        await loop.play(SESSION, script)
 
 
 async def _replayed(messages: int, repeats: int, bench: Bench) -> list[Samples]:

@@ -12,7 +12,6 @@ from foldlog.engine.decisions.proactive import act_before_sending
 from foldlog.engine.decisions.recovery import recover
 from foldlog.projections.errors import StepLimitReached
 from foldlog.projections.events import RequestInterrupted, TurnStopped
-from foldlog.projections.outgoing import measure
 from foldlog.projections.policy import Policy
 from foldlog.projections.state import State
 from foldlog.projections.turn import Turn
@@ -25,7 +24,7 @@ def decide(state: State, policy: Policy, orders: Orders) -> Action:
     if state.pending:
         return Note((RequestInterrupted("crash"),))
     failed = state.send.failed_attempt
-    if failed and (action := answer_failed_attempt(state, policy, failed)):
+    if failed and (action := answer_failed_attempt(state, policy, failed, orders)):
         return action
     if state.fold:
         return advance_fold(state, policy, state.fold, orders)
@@ -47,7 +46,7 @@ def _stop_at_limits(turn: Turn, orders: Orders) -> Action | None:
 
 def _send(state: State, policy: Policy, orders: Orders) -> Action:
     """A request rejected for size is never sent again. Any other goes out, after any proactive fold."""
-    mark = measure(state)
+    mark = orders.measure(state)
     if refusal := standing_refusal(state, policy, mark):
         return recover(state, policy, refusal, mark, orders)
     if action := act_before_sending(state, policy, mark):

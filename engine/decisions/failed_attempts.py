@@ -1,6 +1,6 @@
 """Failures that are not about size: wait and retry, mend the request, or give up."""
 
-from foldlog.engine.decisions.actions import Action, Fail, Note, Pause
+from foldlog.engine.decisions.actions import Action, Fail, Note, Orders, Pause
 from foldlog.engine.decisions.folding import fail_fold
 from foldlog.projections.answers import Failure
 from foldlog.projections.errors import ProviderError
@@ -10,7 +10,9 @@ from foldlog.projections.send import FailedAttempt
 from foldlog.projections.state import State
 
 
-def answer_failed_attempt(state: State, policy: Policy, attempt: FailedAttempt) -> Action | None:
+def answer_failed_attempt(
+    state: State, policy: Policy, attempt: FailedAttempt, orders: Orders
+) -> Action | None:
     """None when the next request will differ in the right way without further ado."""
     failure = attempt.outcome.failure
     if not attempt.outcome.after_output:
@@ -21,7 +23,7 @@ def answer_failed_attempt(state: State, policy: Policy, attempt: FailedAttempt) 
         if failure.refuses_reasoning and any(message.has_reasoning for message in state.view.messages()):
             return Note((ReasoningOmitted(),))
     if state.fold:
-        return fail_fold(state.fold, "the summary request failed", failure)
+        return fail_fold(state.fold, "the summary request failed", failure, orders)
     if failure.outage or attempt.outcome.after_output:
         advice = "Nothing is lost: resume() goes on from here."
         return Fail((TurnStopped("outage"),), ProviderError(failure, advice))

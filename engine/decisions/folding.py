@@ -33,7 +33,7 @@ _REASONS: dict[Verdict, str] = {
 
 def advance_fold(state: State, policy: Policy, fold: Fold, orders: Orders) -> Action:
     attempts = list(fold.attempts)
-    while isinstance(step := _next_step(state, policy, fold, attempts), Draft):
+    while isinstance(step := _next_step(state, policy, fold, attempts, orders), Draft):
         limit = summariser_calibration(state).output_limit if policy.learns_limits else None
         mark, cap = measure_summary(state, step.plan), min(step.cap, limit or step.cap)
         refusal = state.refusal_of(mark.digest, cap)
@@ -44,11 +44,11 @@ def advance_fold(state: State, policy: Policy, fold: Fold, orders: Orders) -> Ac
     return step
 
 
-def fail_fold(fold: Fold, reason: str, failure: Failure | None) -> Action:
+def fail_fold(fold: Fold, reason: str, failure: Failure | None, orders: Orders) -> Action:
     """An outage of the summariser is raised, so that it never leads to a truncation."""
     outage = failure if failure and failure.outage else None
     failed = FoldFailed(reason, outage)
-    if fold.proactive or (fold.cause == "rejection" and not outage):
+    if not (orders.awaits_fold or (fold.cause == "rejection" and outage)):
         return Note((failed,))
     if outage:
         error = ProviderError(outage, "This was the summary request of a fold. The view is as it was.")
@@ -58,7 +58,7 @@ def fail_fold(fold: Fold, reason: str, failure: Failure | None) -> Action:
 
 
 def _next_step(
-    state: State, policy: Policy, fold: Fold, attempts: Sequence[SummaryAttempt]
+    state: State, policy: Policy, fold: Fold, attempts: Sequence[SummaryAttempt], orders: Orders
 ) -> Draft | Action:
     if not attempts:
         return first_draft(state, policy, fold.stop)
@@ -73,7 +73,7 @@ def _next_step(
             return _checkpoint(state, thin[-1])
         if verdict in ("cut", "empty"):
             draft = _second_chance(state, policy, attempts)
-    return draft or fail_fold(fold, _REASONS.get(verdict, _REASONS["too_large"]), last.failure)
+    return draft or fail_fold(fold, _REASONS.get(verdict, _REASONS["too_large"]), last.failure, orders)
 
 
 def _next_draft(

@@ -8,7 +8,7 @@ from foldlog.engine.decisions.ranges import fold_range
 from foldlog.engine.sessions.reply import waiting_calls
 from foldlog.engine.tools import archive
 from foldlog.projections import events as e
-from foldlog.projections.errors import Misuse
+from foldlog.projections.errors import CallsWaiting, Misuse
 from foldlog.projections.hints import HintAction, HintKind
 from foldlog.projections.messages import Content, Image, Message, Part, Text, ToolCall
 from foldlog.projections.state import State
@@ -37,7 +37,7 @@ def appending(state: State, messages: Sequence[str | Message]) -> list[e.Event]:
 def opening_turn(state: State, message: Message) -> list[e.Event]:
     """While a call waits no reply can come, and the old one would pass for the answer."""
     if waiting := ", ".join(call.id for call in waiting_calls(state)):
-        raise Misuse(
+        raise CallsWaiting(
             f"The message was not added, as calls wait for the host: {waiting}. First approve(), deny() or "
             "answer each, or cancel() the turn. append() leaves a message for when it goes on."
         )

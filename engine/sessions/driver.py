@@ -10,7 +10,7 @@ from foldlog.engine.decisions.actions import Ask, Fail, Note, Orders, Pause, Res
 from foldlog.engine.decisions.advice import hints_after
 from foldlog.engine.decisions.decide import decide
 from foldlog.engine.providers.protocol import Delta, OnDelta
-from foldlog.engine.sessions import inbox
+from foldlog.engine.sessions import commands, inbox
 from foldlog.engine.sessions.bindings import Bindings
 from foldlog.engine.sessions.effects import Effects
 from foldlog.engine.store.journal import Journal
@@ -65,6 +65,21 @@ class Driver:
                     raise self._with_advice(error)
                 case Rest():
                     return
+
+    async def compact(self) -> bool:
+        """Folds now. False if there is nothing to fold; `FoldError` if no summary could be formed."""
+        journal, folds = self.journal, self.journal.state.totals.folds
+        self.bindings.provider_for(journal.state, is_summary=True)
+        if not (events := commands.compacting(journal.state)):
+            return False
+        journal.stage(*events)
+        self.orders = replace(self.orders, awaits_fold=True)
+        try:
+            await self.drive(until=lambda state: state.fold is None)
+        except asyncio.CancelledError:
+            journal.stage(*commands.abandoning_fold(journal.state))
+            raise
+        return journal.state.totals.folds > folds
 
     async def read_inbox(self) -> None:
         """Once in each step. A reading in mid-round does not count, as more may come before it ends."""

@@ -46,7 +46,7 @@ class SessionReader:
     @property
     def view(self) -> tuple[Message, ...]:
         """What the model is shown: system text, pins, the newest summary and all after its boundary."""
-        return (*self.state.opening, *self.state.view.messages())
+        return self.state.shown
 
     @property
     def summary(self) -> str | None:

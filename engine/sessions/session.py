@@ -1,8 +1,6 @@
 """A session: one durable conversation, and all that a host can do with it."""
 
-import asyncio
 from collections.abc import AsyncGenerator, Callable, Iterable
-from contextlib import suppress
 from copy import copy
 from typing import TYPE_CHECKING
 
@@ -27,7 +25,7 @@ from foldlog.engine.tools import archive
 from foldlog.engine.tools.functions import ToolContext
 from foldlog.engine.tools.toolsets import AnyTool, as_tools
 from foldlog.projections import events as e
-from foldlog.projections.errors import FoldError, Misuse
+from foldlog.projections.errors import CallsWaiting
 from foldlog.projections.hints import Hint, HintKind
 from foldlog.projections.messages import Content, Message, ToolCall
 from foldlog.projections.policy import Policy
@@ -81,7 +79,7 @@ class Session(SessionReader):
             journal.stage(*[e.ToolApproved(call.id) for call in waiting])
             if (turn := journal.state.turn) and turn.stopped in (None, "outage"):
                 return await self._finish(driver)
-            await _finish_manual_fold(driver)
+            await driver.drive(until=lambda state: state.fold is None)  # one that a crash interrupted
             return None
 
         return await self._queue.run(work, catch_up=True)
@@ -104,12 +102,13 @@ class Session(SessionReader):
             journal.stage(*commands.continuing(journal.state))
             steps, turn = journal.state.totals.steps, journal.state.turn
             driver.orders = replace(driver.orders, max_steps=MAX_STEPS + (turn.steps if turn else 0))
-            await _finish_manual_fold(driver)
             await driver.drive(until=lambda state: state.totals.steps > steps and commands.is_for_host(state))
             reply = reply_in(journal.state)
             if reply is None or journal.state.totals.steps == steps:
                 waiting = ", ".join(call.id for call in reply.calls) if reply else ""
-                raise Misuse(f"These calls have no result yet: {waiting or 'none'}. append() one for each.")
+                raise CallsWaiting(
+                    f"These calls have no result yet: {waiting or 'none'}. append() one for each."
+                )
             return reply
 
         return await self._queue.run(work)
@@ -153,7 +152,7 @@ class Session(SessionReader):
 
     async def compact(self) -> bool:
         """Folds now. False if there is nothing to fold; `FoldError` if no summary could be formed."""
-        return await self._queue.run(self._compact)
+        return await self._queue.run(self._driver(Orders()).compact)
 
     async def unfold(self) -> None:
         """Undoes the newest fold or truncation."""
@@ -202,7 +201,7 @@ class Session(SessionReader):
             journal = self._journal
             action = commands.action_of(journal.state, kind)
             if action in ("compact", "compact_and_retry"):
-                await self._compact()  # first, so that the hint still stands if it fails
+                await self._driver(Orders()).compact()  # first, so that the hint still stands if it fails
             await journal.stage_reaching_back(*commands.applying(journal.state, kind))
             if action == "compact_and_retry" and journal.state.turn:
                 return await self._finish(self._driver(Orders()))
@@ -238,7 +237,7 @@ class Session(SessionReader):
         state, is_new = journal.state, any(isinstance(change, e.ConnectionChanged) for change in changes)
         unsized = not (state.window(state.policy) or state.policy.target_window)
         lists = settings.provider if is_new and unsized else None
-        if isinstance(lists, ListsWindow) and (window := await lists.listed_window()):
+        if lists and isinstance(lists, ListsWindow) and (window := await lists.listed_window()):
             journal.stage(e.HintRaised(listed_window_hint(state.policy, window)))
 
     async def _turn(self, content: tuple[Content, ...], orders: Orders, emit: Emit | None = None) -> Reply:
@@ -261,7 +260,6 @@ class Session(SessionReader):
 
     async def _finish(self, driver: Driver) -> Reply:
         self._journal.stage(*commands.continuing(self._journal.state))
-        await _finish_manual_fold(driver)
         await driver.drive()
         reply = reply_in(self._journal.state)
         assert reply, "a turn rests only after a reply"
@@ -270,18 +268,6 @@ class Session(SessionReader):
     async def _cancel_turn(self) -> None:
         if not await self._queue.interrupt(commands.cancelling):
             await self._in_queue(commands.cancelling)
-
-    async def _compact(self) -> bool:
-        journal, driver = self._journal, self._driver(Orders())
-        folds = journal.state.totals.folds
-        self._bindings.provider_for(journal.state, is_summary=True)
-        journal.stage(*commands.compacting(journal.state))
-        try:
-            await driver.drive(until=lambda state: state.fold is None)
-        except asyncio.CancelledError:
-            journal.stage(*commands.abandoning_fold(journal.state))
-            raise
-        return journal.state.totals.folds > folds
 
     async def _revise(self, event: e.Event) -> None:
         await self._in_queue(lambda state: [*commands.settling(state), event])
@@ -303,9 +289,3 @@ class Session(SessionReader):
 
     def _context_of(self, call: ToolCall) -> ToolContext:
         return ToolContext(self, call.id, call_key(self.id, self._journal.state, call))
-
-
-async def _finish_manual_fold(driver: Driver) -> None:
-    """One that a crash interrupted. Its caller is gone, so its failure is for the log and stops no turn."""
-    with suppress(FoldError):
-        await driver.drive(until=lambda state: not (state.fold and state.fold.cause == "manual"))

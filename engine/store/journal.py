@@ -22,7 +22,7 @@ from foldlog.projections.state import BEGINNING, State
 from foldlog.projections.values import from_json, to_json
 from foldlog.projections.view import PastNeeded
 
-SNAPSHOT_VERSION = b"894972fe:"
+SNAPSHOT_VERSION = b"6efc5ae9:"
 """A hash of `State`'s shape and of what `evolve` does, as a test checks. Other snapshots are ignored."""
 _STATE = msgspec.json.Decoder(State)
 _EVENTS_AT_ONCE = 1_000
@@ -97,20 +97,14 @@ class Journal:
         await self.commit()
         await self._check_generation()
         before = state = self.committed
-        if not state.position and (snapshot := await self.log.load_snapshot(self.session)):
-            state = restored(snapshot[1]) or state
-        if inherited and not state.position:
-            state = inherited
-            self._snapshots.count_unseen(state.position)
-        try:
-            state = await self._replay(state)
-        except PastNeeded:
-            state = (await self._replay(BEGINNING)).without_past()
-            self._snapshots.hasten()
+        if await self.log.head(self.session) > state.position:
+            state = await self._brought_to_head(state, inherited)
         if self.state is before:  # or else something was staged meanwhile, and its commit will tell
             self.state = self.committed = state
             self.stale = False
             self._snapshot_if_due()
+            if state is not before:  # only now, so that the first request does not wait for it
+                self._snapshots.expect_reopening()
 
     async def branch(self, session: str, position: int) -> "Journal":
         """A journal for a fork of this one, at the state that this one had at `position`."""
@@ -149,6 +143,20 @@ class Journal:
                 f"Session {self.session!r} has been deleted. Opening it again starts a new one."
             )
         self.generation = generation
+
+    async def _brought_to_head(self, state: State, inherited: State | None) -> State:
+        if not state.position and (snapshot := await self.log.load_snapshot(self.session)):
+            state = restored(snapshot[1]) or state
+            self._snapshots.start_from(state)
+        if inherited and not state.position:
+            state = inherited
+            self._snapshots.count_unseen(state.position)
+        try:
+            return await self._replay(state)
+        except PastNeeded:
+            state = await self._replay(BEGINNING)
+            self._snapshots.hasten()
+            return state.without_past()
 
     async def _replay(self, state: State, through: int | None = None) -> State:
         async for page in self.log.pages(self.session, state.position, through):
@@ -198,6 +206,7 @@ class Journal:
     def _snapshot_if_due(self) -> None:
         state = self.committed
         if self._snapshots.due(state):
+            self._snapshots.start_from(state)
             self.log.save_snapshot(self.session, state.position, snapshot_of(state), self.generation)
 
 
@@ -209,6 +218,6 @@ def restored(snapshot: bytes) -> State | None:
     if not snapshot.startswith(SNAPSHOT_VERSION):
         return None
     try:
-        return from_json(snapshot[len(SNAPSHOT_VERSION) :], _STATE)
+        return from_json(memoryview(snapshot)[len(SNAPSHOT_VERSION) :], _STATE)
     except ValueError:
         return None

@@ -4,7 +4,7 @@ import asyncio
 import os
 import time
 import weakref
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Container, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Self, TypeVar
@@ -151,19 +151,22 @@ class Log:
 
     async def head(self, session: str) -> int:
         """The position of the session's last event, or 0."""
-        return await self._ask(partial(self._recorder.select_head, session))
+        return await self._look_up(partial(self._recorder.select_head, session))
 
     async def generation(self, session: str) -> int:
         """The position in `DELETIONS` of the last deletion of a session of this name, or 0."""
-        return await self._ask(partial(self._recorder.select_generation, session))
+        return await self._look_up(partial(self._recorder.select_generation, session))
 
-    async def follow(self, after: int, limit: int, max_bytes: int | None = None) -> list[Followed]:
+    async def follow(
+        self, after: int, limit: int, max_bytes: int | None = None, topics: Container[str] | None = None
+    ) -> list[Followed]:
         """All sessions' own events in the order of their commits, each with its id in that order.
 
         Ids rise, may skip, and are never reused. An event that cannot be read is given as its error, which
-        has a `session` and a `position`.
+        has a `session` and a `position`. With `topics`, others are passed over, unless they come last.
         """
-        return await self._ask(partial(read_following, self._recorder, self._packer, after, limit, max_bytes))
+        read = partial(read_following, self._recorder, self._packer, after, limit, max_bytes, topics)
+        return await self._ask(read)
 
     async def last_id(self) -> int:
         return await self._ask(self._recorder.select_last_id)
@@ -208,6 +211,11 @@ class Log:
     def _ask(self, job: Callable[[], T]) -> "asyncio.Future[T]":
         self._check_open()
         return self._reader.run(job)
+
+    def _look_up(self, job: Callable[[], T]) -> "asyncio.Future[T]":
+        """For one key of an index. In a file that takes microseconds, and waits for no writer."""
+        self._check_open()
+        return self._reader.glance(job) if self.file else self._reader.run(job)
 
     def _write(self, job: Callable[[], T]) -> "asyncio.Future[T]":
         self._check_writable()

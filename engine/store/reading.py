@@ -1,8 +1,9 @@
 """Rows to records, checked on the way."""
 
+from collections.abc import Container, Iterable, Iterator
 from contextlib import closing
 
-from foldlog.engine.store.recorder import Recorder
+from foldlog.engine.store.recorder import FollowedRow, Recorder
 from foldlog.engine.store.rows import NewerEvent, Packer, Row, damaged, to_record
 from foldlog.projections.errors import DamagedLog
 from foldlog.projections.events import Forked, Record
@@ -64,12 +65,17 @@ class Pager:
 
 
 def read_following(
-    recorder: Recorder, packer: Packer, after: int, limit: int, max_bytes: int | None
+    recorder: Recorder,
+    packer: Packer,
+    after: int,
+    limit: int,
+    max_bytes: int | None,
+    topics: Container[str] | None,
 ) -> list[Followed]:
     found: list[Followed] = []
     size_bytes = 0
     with closing(recorder.select_following(after, max(limit, 0))) as rows:
-        for number, name, position, topic, stored in rows:
+        for number, name, position, topic, stored in rows if topics is None else _of_topics(rows, topics):
             try:
                 at_ms, payload = packer.unpack(name, (position, topic, stored))
                 size_bytes += len(payload.data)
@@ -79,3 +85,13 @@ def read_following(
             if max_bytes and size_bytes >= max_bytes:
                 break
     return found
+
+
+def _of_topics(rows: Iterable[FollowedRow], topics: Container[str]) -> Iterator[FollowedRow]:
+    """The last row comes whatever its topic, so that a follower's place moves on."""
+    row = None
+    for row in rows:
+        if row[3] in topics:
+            yield row
+    if row and row[3] not in topics:
+        yield row

@@ -13,18 +13,16 @@ taken for a newer format.
 
 import struct
 import zlib
-from dataclasses import dataclass
+from collections.abc import Callable
 
-from eventsourcing.compressor import ZlibCompressor
 from eventsourcing.persistence import Cipher
 
 from foldlog.engine.store.codec import Payload, UnknownTopic, decode
+from foldlog.engine.store.compression import COMPRESS_ABOVE_BYTES, ERRORS, Zstandard
 from foldlog.projections.errors import DamagedLog, NewerFormat
 from foldlog.projections.events import Record
 
-FORMAT_VERSION = 1
-COMPRESS_ABOVE_BYTES = 256
-"""Below this, zlib saves next to nothing."""
+FORMAT_VERSION = 2
 MARK_BITS = 32
 
 Row = tuple[int, str, bytes]
@@ -34,21 +32,6 @@ _COMPRESSED, _ENCRYPTED = 1, 2
 _CHECKSUM = struct.Struct("<I")
 _FIELDS = struct.Struct("<BBqI")
 _HEADER = struct.Struct("<IBBqI")
-_QUICK_ABOVE_BYTES = 2**16
-
-
-class _Compressor(ZlibCompressor):
-    """Every session waits while the writer compresses."""
-
-    def compress(self, data: bytes) -> bytes:
-        # Setting up zlib's full window takes longer than compressing a usual event, and gains it nothing.
-        window_bits = min(len(data).bit_length() + 1, zlib.MAX_WBITS)
-        level = zlib.Z_BEST_SPEED if len(data) > _QUICK_ABOVE_BYTES else zlib.Z_DEFAULT_COMPRESSION
-        stream = zlib.compressobj(level, wbits=window_bits, memLevel=window_bits - 7)
-        return stream.compress(data) + stream.flush()
-
-
-_compressor = _Compressor()
 
 
 class NewerEvent(NewerFormat):
@@ -65,19 +48,20 @@ class NewerEvent(NewerFormat):
         )
 
 
-@dataclass(frozen=True, slots=True)
 class Packer:
-    compresses: bool
-    cipher: Cipher | None = None
+    def __init__(self, compresses: bool, cipher: Cipher | None = None) -> None:
+        self._compresses, self._cipher, self._compressor = compresses, cipher, Zstandard()
+        self._decompress_by_format: dict[int, Callable[[bytes], bytes]]
+        self._decompress_by_format = {1: zlib.decompress, 2: self._compressor.decompress}
 
     def pack(self, session: str, position: int, payload: Payload, *, at_ms: int, mark: int) -> bytes:
         body, flags = payload.data, 0
-        if self.compresses and len(body) > COMPRESS_ABOVE_BYTES:
-            smaller = _compressor.compress(body)
+        if self._compresses and len(body) > COMPRESS_ABOVE_BYTES:
+            smaller = self._compressor.compress(body)
             if len(smaller) < len(body):
                 body, flags = smaller, _COMPRESSED
-        if self.cipher:
-            body, flags = self.cipher.encrypt(body), flags | _ENCRYPTED
+        if self._cipher:
+            body, flags = self._cipher.encrypt(body), flags | _ENCRYPTED
         checked = _FIELDS.pack(FORMAT_VERSION, flags, at_ms, mark) + body
         return _CHECKSUM.pack(_checksum(session, position, payload.topic, checked)) + checked
 
@@ -88,20 +72,21 @@ class Packer:
             checksum, version, flags, at_ms, _ = _HEADER.unpack_from(stored)
             if checksum != _checksum(session, position, topic, stored[_CHECKSUM.size :]):
                 raise damaged(session, position, "the event does not match its checksum")
-            if version != FORMAT_VERSION or flags & ~(_COMPRESSED | _ENCRYPTED):
+            decompress = self._decompress_by_format.get(version)
+            if decompress is None or flags & ~(_COMPRESSED | _ENCRYPTED):
                 raise NewerEvent(session, position, f"format {version}, flags {flags}")
-            if bool(flags & _ENCRYPTED) != bool(self.cipher):
+            if bool(flags & _ENCRYPTED) != bool(self._cipher):
                 raise damaged(session, position, "the event is not encrypted as its database is")
-            body = self.cipher.decrypt(stored[_HEADER.size :]) if self.cipher else stored[_HEADER.size :]
-            return at_ms, Payload(topic, _compressor.decompress(body) if flags & _COMPRESSED else body)
-        except (struct.error, zlib.error, ValueError, TypeError):  # SQLite lets a column hold any type
+            body = self._cipher.decrypt(stored[_HEADER.size :]) if self._cipher else stored[_HEADER.size :]
+            return at_ms, Payload(topic, decompress(body) if flags & _COMPRESSED else body)
+        except (struct.error, *ERRORS, ValueError, TypeError):  # SQLite lets a column hold any type
             raise damaged(session, position, "the event is cut short or garbled") from None
 
 
 def check_format(version: int, database: object) -> None:
     if version > FORMAT_VERSION:
         raise NewerFormat(
-            f"Cannot open {database}: it has format {version}, and this release reads format "
+            f"Cannot open {database}: it has format {version}, and this release reads up to format "
             f"{FORMAT_VERSION}. Upgrade foldlog."
         )
 

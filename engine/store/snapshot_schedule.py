@@ -1,7 +1,8 @@
 """When a snapshot is worth its bytes.
 
 It is once a resume would read much more than the view. It also is for a long view, which loads several times
-faster than its events replay. Each snapshot waits for a share of growth, so their bytes stay linear.
+faster than its events replay. Each snapshot waits for a share of growth, so their bytes stay linear. One
+of a long view is replaced when most of that view has gone.
 """
 
 from collections.abc import Iterable
@@ -15,6 +16,8 @@ _ARTIFACT_CHARACTERS_PER_EVENT = 4_096
 _SHRINKING = {Folded, Truncated, Rewound, MessageDeleted}
 
 _LONG_VIEW_ENTRIES = 256
+_LONG_VIEW_ENTRIES_IF_REOPENED = 32
+"""Most sessions are never read back. One that has been is likely to be again."""
 _EVENTS_PER_ENTRY_AT_WORK = 2
 _EVENTS_PER_ENTRY_AT_REST = 0.5
 """Between turns a snapshot holds up no step of its session, and the next turn may be in another process."""
@@ -25,6 +28,14 @@ class SnapshotSchedule:
         self._cost = 0.0
         """Of replaying from the last snapshot, in events."""
         self._allowance = _FREE_EVENTS
+        self._entries_held = 0
+        self._long_view_entries = _LONG_VIEW_ENTRIES
+
+    def expect_reopening(self) -> None:
+        self._long_view_entries = _LONG_VIEW_ENTRIES_IF_REOPENED
+
+    def start_from(self, snapshot: State) -> None:
+        self._cost, self._entries_held = 0, len(snapshot.view.entries)
 
     def count(self, events: Iterable[Event]) -> None:
         for event in events:
@@ -43,14 +54,12 @@ class SnapshotSchedule:
 
     def due(self, state: State) -> bool:
         entries = state.view.entries
-        if len(entries) > _LONG_VIEW_ENTRIES:
+        if entries.length > self._long_view_entries:
             at_work = state.status == "unfinished"
-            allowance = len(entries) * (_EVENTS_PER_ENTRY_AT_WORK if at_work else _EVENTS_PER_ENTRY_AT_REST)
+            allowance = entries.length * (_EVENTS_PER_ENTRY_AT_WORK if at_work else _EVENTS_PER_ENTRY_AT_REST)
         else:
             if self._cost > self._allowance:  # only now are the messages worth counting
                 self._allowance = _FREE_EVENTS + _EVENTS_PER_MESSAGE * sum(map(len, entries))
             allowance = self._allowance
-        if self._cost <= allowance:
-            return False
-        self._cost = 0
-        return True
+        is_oversized = self._entries_held > max(self._long_view_entries, 2 * entries.length)
+        return is_oversized or self._cost > allowance

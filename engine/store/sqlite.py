@@ -21,6 +21,7 @@ _ROWS_PER_INSERT = 140  # seven variables each, under the 999 that any build all
 
 _HEAD, _ELDER_HEAD = (tables.HEAD.replace("?", column) for column in ("NEW.session", "NEW.elder"))
 # The unique index stops a repeated position, but not a skipped one. With a view, one statement does all.
+# Only an append's first row has a generation, and the others follow from it.
 _CHECKED_APPENDS = f"""
 CREATE TEMP VIEW appends (session, position, topic, state, owner, generation, elder)
 AS VALUES (0,0,0,0,0,0,0);
@@ -28,11 +29,13 @@ CREATE TEMP TRIGGER append INSTEAD OF INSERT ON appends BEGIN
     SELECT RAISE(ABORT, 'not the next position')
     WHERE CASE WHEN NEW.elder IS NOT NULL AND NEW.topic = '{Forked.topic}'
         THEN {_HEAD} != 0 OR {_ELDER_HEAD} < NEW.position - 1
-        ELSE {_HEAD} != NEW.position - 1 END
+        ELSE NEW.generation IS NOT NULL AND {_HEAD} != NEW.position - 1 END
     OR NEW.generation IS NOT NULL AND NEW.generation != {tables.GENERATION.replace("?", "NEW.owner")};
     INSERT INTO stored_events VALUES (NULL, NEW.session, NEW.position, NEW.topic, NEW.state);
     REPLACE INTO foldlog_kin SELECT NEW.session, NEW.topic, NEW.elder WHERE NEW.elder IS NOT NULL;
 END"""
+# An update would give the new snapshot fresh pages before it freed the old one's, and the file would grow.
+_DROP_SNAPSHOT = f"DELETE FROM snapshots WHERE session = ? AND {tables.GENERATION} = ?"
 
 
 class FileDatastore(SQLiteDatastore):
@@ -169,6 +172,7 @@ class FileRecorder(tables.Tables, SQLiteApplicationRecorder):
     def _replace_snapshots(self, query: str, rows: list[tuple[object, ...]]) -> None:
         with self.datastore.transaction(commit=True) as cursor:
             self._hold_snapshots()
+            cursor.executemany(_DROP_SNAPSHOT, [(name, owner, number) for name, _, _, owner, number in rows])
             cursor.executemany(in_dialect(query), rows)
 
     def _hold_snapshots(self) -> None:

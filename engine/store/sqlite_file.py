@@ -42,13 +42,13 @@ _creating = threading.Lock()
 
 def connect_writer(path: Path, *, create: bool) -> sqlite3.Connection:
     _find(path, create=create)
-    # Closing a writable connection would fold someone else's write-ahead log into their file.
-    with closing(_connect(path, "mode=ro" if _has_wal(path) else "mode=rw")) as probe:
-        is_empty = _is_empty(probe, path, allowed=create)
-    if is_empty:
-        with suppress(PermissionError):  # not every file system has modes
-            path.chmod(_OWNER_ONLY)
+    if _has_wal(path):  # closing a writable connection would fold another program's into their file
+        with closing(_connect(path, "mode=ro")) as probe:
+            _is_empty(probe, path, allowed=create)
     with _closed_on_error(_connect(path, "mode=rw")) as connection:
+        if is_empty := _is_empty(connection, path, allowed=create):
+            with suppress(PermissionError):  # not every file system has modes
+                path.chmod(_OWNER_ONLY)
         for setting in _WRITER_SETTINGS:
             connection.execute(setting)
         if is_empty:

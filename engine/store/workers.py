@@ -27,12 +27,17 @@ class Worker(ABC):
     def __init__(self, commit: Commit) -> None:
         self._commit = commit
         self._waiting: SimpleQueue[_Task | None] = SimpleQueue()
+        self._at_a_job = threading.Lock()
 
     def append(self, append: Append) -> "asyncio.Future[int]":
         return self._submit(append)
 
     def run(self, job: Callable[[], T]) -> "asyncio.Future[T]":
         return self._submit(job)
+
+    def glance(self, job: Callable[[], T]) -> "asyncio.Future[T]":
+        """As `run`, for a job that takes less time than handing it over would."""
+        return self.run(job)
 
     def stop(self) -> None:
         """Work that is already waiting is still done."""
@@ -47,13 +52,19 @@ class Worker(ABC):
         """Blocks until there is work, and does it. False once stopped."""
         waiting = [self._waiting.get()]
         waiting += [self._waiting.get() for _ in range(self._waiting.qsize())]
-        tasks = [task for task in waiting if task]
-        if appends := {future: work for future, work in tasks if isinstance(work, Append)}:
+        appends, jobs = {}, {}
+        for future, work in filter(None, waiting):
+            if isinstance(work, Append):
+                appends[future] = work
+            else:
+                jobs[future] = work
+        if appends:
             self._answer(zip(appends, self._commit(list(appends.values())), strict=True))
-        for future, work in tasks:
-            if not isinstance(work, Append):
-                self._answer([(future, _outcome(work))])
-        return len(tasks) == len(waiting)
+        for future, job in jobs.items():
+            with self._at_a_job:
+                outcome = _outcome(job)
+            self._answer([(future, outcome)])
+        return None not in waiting
 
     @abstractmethod
     def _answer(self, answers: Iterable[_Answer]) -> None: ...
@@ -66,6 +77,17 @@ class ThreadWorker(Worker):
         self._watching: asyncio.AbstractEventLoop | None = None
         # A daemon, so that a host which never closes the log can exit. It loses nothing acknowledged.
         threading.Thread(target=self._serve, name=name, daemon=True).start()
+
+    def glance(self, job: Callable[[], T]) -> "asyncio.Future[T]":
+        """Done here and now, unless the thread is using the connection."""
+        if not self._at_a_job.acquire(blocking=False):
+            return self.run(job)
+        try:
+            future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
+            _settle([(future, _outcome(job))])
+            return future
+        finally:
+            self._at_a_job.release()
 
     def _submit(self, work: Append | Callable[[], object]) -> "asyncio.Future[Any]":
         future = super()._submit(work)

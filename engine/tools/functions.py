@@ -31,7 +31,7 @@ class CallDeferred(Exception):
     """A tool raises this to leave its call waiting, for the host to answer or to approve another run."""
 
 
-class ToolContext(Value, frozen=True):
+class ToolContext(Value, frozen=True, gc=True):
     """Given to a parameter of this type, which the model does not see."""
 
     session: "Session"

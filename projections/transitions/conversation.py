@@ -24,8 +24,8 @@ def message_appended(state: State, event: e.MessageAppended) -> State:
     if message.role == "assistant":
         if state.round or state.pending:
             raise Misuse("A reply cannot be appended while a request or a tool call awaits its outcome.")
-        return with_reply(state, Completion(message), len(state.view.entries))
-    state = replace(state, view=state.view.inserted(len(state.view.entries), message))
+        return with_reply(state, Completion(message), state.view.entries.length)
+    state = replace(state, view=state.view.inserted(state.view.entries.length, message))
     if state.turn is None or state.turn.stopped:
         state = replace(state, turn=Turn(state.position), send=Send())
     if state.connection.replays_reasoning and _reasoned_lately(state.view):
@@ -46,14 +46,14 @@ def _reasoned_lately(view: View) -> bool:
 def with_reply(state: State, reply: Completion, index: int) -> State:
     """Steering that came while the reply was being written stands after it, and keeps the turn open."""
     open_round, turn = Round.of(reply.message), state.turn or Turn(state.position)
-    goes_on = open_round or reply.finish == "paused" or index < len(state.view.entries)
+    goes_on = open_round or reply.finish == "paused" or index < state.view.entries.length
     cuts = turn.cuts + 1 if reply.cut else 0
     return replace(
         state,
         view=state.view.inserted(index, reply.message),
         reply=reply,
         round=open_round,
-        turn=replace(turn, steps=turn.steps + 1, cuts=cuts, stopped=None) if goes_on else None,
+        turn=Turn(turn.start, turn.steps + 1, cuts, None, turn.failed_fold_weight) if goes_on else None,
         send=Send(),
     )
 

@@ -8,7 +8,7 @@ from foldlog.projections import events as e
 from foldlog.projections.answers import Completion
 from foldlog.projections.calibration import FLATS_TO_CONFIRM
 from foldlog.projections.errors import Misuse
-from foldlog.projections.hints import without
+from foldlog.projections.hints import Hints, without
 from foldlog.projections.outgoing import fixed_weight
 from foldlog.projections.send import FailedAttempt, Pending, Refusal, SummaryAttempt
 from foldlog.projections.state import Mark, Signal, State
@@ -21,40 +21,45 @@ _REFUSALS_KEPT = 256
 def request_started(state: State, event: e.RequestStarted) -> State:
     if state.pending:
         raise Misuse("The previous request has no outcome.")
-    entries = len(state.view.entries)
+    entries, is_main = state.view.entries.length, event.summary is None
     return replace(
         state,
         pending=Pending(event, entries),
-        mark=state.mark if event.summary else Mark(entries, event.digest, event.weight),
-        send=replace(state.send, failed_attempt=None, begun=state.send.begun or not event.summary),
+        mark=Mark(entries, event.digest, event.weight) if is_main else state.mark,
+        send=replace(state.send, failed_attempt=None, begun=is_main or state.send.begun),
         totals=replace(state.totals, requests=state.totals.requests + 1),
     )
 
 
 def reply_received(state: State, event: e.ReplyReceived) -> State:
     pending, reply = present(state.pending, "request to answer"), event.completion
-    request = pending.request
-    state = replace(state, pending=None, totals=state.totals.after_reply(reply.usage, bool(request.summary)))
+    request, usage, is_cut = pending.request, reply.usage, reply.cut
+    totals = state.totals.after_reply(usage, request.summary is not None)
     if request.summary:
-        if state.summariser is None:
-            state = replace(state, calibration=state.calibration.having_fitted(request))
+        calibration = state.calibration if state.summariser else state.calibration.having_fitted(request)
+        state = replace(state, pending=None, totals=totals, calibration=calibration)
         return _with_attempt(state, request, completion=reply)
 
-    calibration = state.calibration.after_acceptance(request, reply.usage)
-    signals = _cut_signals(request, reply) if reply.cut else ()
+    calibration = state.calibration.after_acceptance(request, usage)
+    signals = _cut_signals(request, reply) if is_cut else ()
     if state.calibration.flats < FLATS_TO_CONFIRM <= calibration.flats:
         signals += ("dropping",)
-    hints = without(state.hints, "compact_and_retry")
-    hints = without(hints, "usage_missing") if reply.usage else hints
-    hints = hints if reply.cut else without(hints, "reply_cut")
-    message = replace(reply.message, position=state.position, cut=reply.cut)
+    message = replace(reply.message, position=state.position, cut=is_cut)
     return replace(
-        with_reply(state, replace(reply, message=message), pending.entries),
-        baseline=state.baseline.measured(reply.usage),
+        with_reply(state, Completion(message, usage, reply.finish), pending.entries),
+        pending=None,
+        totals=totals,
+        baseline=state.baseline.measured(usage),
         calibration=calibration if state.mark else replace(calibration, reference=None),
         signals=signals,
-        hints=hints,
+        hints=state.hints and _hints_that_stand(state.hints, reply),
     )
+
+
+def _hints_that_stand(hints: Hints, reply: Completion) -> Hints:
+    hints = without(hints, "compact_and_retry")
+    hints = without(hints, "usage_missing") if reply.usage else hints
+    return hints if reply.cut else without(hints, "reply_cut")
 
 
 def _cut_signals(request: e.RequestStarted, reply: Completion) -> tuple[Signal, ...]:

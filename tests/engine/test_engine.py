@@ -81,7 +81,7 @@ async def test_only_a_long_view_is_stored_twice_and_then_it_is_not_replayed(open
         engine = await open_engine()
         reads = spy_on(monkeypatch, engine.log, "pages")
         session = await engine.session("test", provider=SimulatedProvider())
-        replayed = session.state.position - reads[0][1]
+        replayed = session.state.position - reads[0][1] if reads else 0
         await session.append(*content)
         await session.send()
         await assert_state_is_the_logs(session)
@@ -224,3 +224,28 @@ async def test_logging_is_quiet_until_the_host_asks_and_never_has_bodies(start, 
     assert "kind=payload_too_large" in caplog.text
     assert "event=fold.checkpoint session=test step=" in caplog.text
     assert not any(body in caplog.text for body in ("private", "filler", "Summary"))
+
+
+async def test_a_session_that_was_reopened_once_is_not_replayed_again(open_engine, monkeypatch):
+    async def is_replayed_to_take(*content):
+        engine = await open_engine()
+        reads = spy_on(monkeypatch, engine.log, "pages")
+        session = await engine.session("test", provider=SimulatedProvider())
+        is_replayed = any(after == 0 for _, after, _ in reads)
+        await session.append(*content)
+        await session.send()
+        await assert_state_is_the_logs(session)
+        await engine.close()
+        return is_replayed
+
+    await is_replayed_to_take(*["A note."] * 50)
+    assert [await is_replayed_to_take("More.") for _ in range(2)] == [True, False]
+
+
+async def test_the_snapshot_of_a_long_view_does_not_outlive_its_fold(open_engine):
+    engine = await open_engine()
+    session = await engine.session("test", provider=SimulatedProvider())
+    await session.append(*["A note."] * 300, "Done?", Message.assistant("Done."))
+    assert b"A note." in (await engine.log.load_snapshot("test"))[1]
+    await session.compact()
+    assert (await engine.log.load_snapshot("test"))[0] == session.state.position

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from foldlog.engine.store.compression import COMMON_TEXT
 from foldlog.engine.store.journal import SNAPSHOT_VERSION
 from foldlog.projections.digests import DigestChecker
 from foldlog.projections.events import EVENT_TYPES
@@ -68,3 +69,7 @@ async def test_the_snapshot_version_is_a_hash_of_the_states_shape_and_of_what_ev
         fingerprint.update(to_json(state))
     wanted = f"{fingerprint.hexdigest()[:8]}:".encode()
     assert wanted == SNAPSHOT_VERSION, f"Old snapshots would mislead. Set SNAPSHOT_VERSION = {wanted!r}."
+
+
+def test_the_dictionary_of_format_2_never_changes():
+    assert sha256(COMMON_TEXT.dict_content).hexdigest().startswith("685079ab15b987d8")

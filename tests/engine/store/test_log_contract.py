@@ -220,3 +220,11 @@ async def test_a_closed_log_refuses_calls(log):
     for call in log.read("a"), log.head("a"), log.follow(0, 1), log.load_snapshot("a"), log.drop_snapshots():
         with pytest.raises(StoreError, match="is closed"):
             await call
+
+
+async def test_a_follower_of_some_topics_also_gets_the_last_event_so_that_it_moves_on(log):
+    other = Payload("tool.started", b'{"call_id":"x"}')
+    await log.append("a", 0, [other, *said("one"), other, other, *said("two")])
+    for limit, positions in (4, [2, 4]), (5, [2, 5]):
+        followed = await log.follow(0, limit, topics={"message.appended"})
+        assert [record.position for _, record in followed] == positions

@@ -1,4 +1,5 @@
 import logging
+import os
 import struct
 import zlib
 
@@ -88,7 +89,7 @@ async def test_a_row_of_format_1_is_read(filled, path, flags, squeeze):
     assert (record.at_ms, record.event.message.text) == (1234, "hello")
 
 
-@pytest.mark.parametrize("novelty", [{"version": 2}, {"flags": 128}])
+@pytest.mark.parametrize("novelty", [{"version": 3}, {"flags": 128}])
 async def test_a_newer_row_stops_the_read_with_its_position(filled, path, novelty):
     sql(path, f"UPDATE stored_events SET state = ? {SECOND}", row_as_documented(b"{}", **novelty))
     with pytest.raises(NewerFormat, match=r"'a'.*position 2.*Upgrade"):
@@ -125,3 +126,20 @@ async def test_the_global_order_survives_a_vacuum(filled, path):
     sql(path, "DELETE FROM stored_events WHERE originator_id = 'a'")
     sql(path, "VACUUM")
     assert [number for number, _ in await filled.follow(0, 10)] == [4, 5]
+
+
+async def test_a_snapshot_takes_the_pages_of_the_one_that_it_replaces(filled, path):
+    for size_bytes in 200_000, 210_000:
+        filled.save_snapshot("a", 3, os.urandom(size_bytes))
+        await filled.flush_snapshots()
+    assert sql(path, "PRAGMA freelist_count") == [(0,)]
+
+
+async def test_a_compressed_body_that_is_cut_short_is_damage_even_under_a_good_checksum(filled, path):
+    [(row,)] = sql(path, f"SELECT state FROM stored_events {SECOND}")
+    sql(
+        path,
+        f"UPDATE stored_events SET state = ? {SECOND}",
+        row_as_documented(row[18:-2], version=2, flags=1),
+    )
+    await assert_damaged_at_second(filled, "cut short")

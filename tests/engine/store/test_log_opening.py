@@ -30,7 +30,7 @@ async def assert_refused(path, options, message, error=StoreError):
 
 async def test_a_new_file_is_marked_and_fully_durable(file_log, path):
     assert file_log.path == path
-    assert sql(path, "SELECT * FROM pragma_application_id, pragma_user_version") == [(APPLICATION_ID, 1)]
+    assert sql(path, "SELECT * FROM pragma_application_id, pragma_user_version") == [(APPLICATION_ID, 2)]
     assert sql(path, "PRAGMA journal_mode") == [("wal",)]
     assert file_log._recorder.datastore.writing.execute("PRAGMA synchronous").fetchone() == (2,)
 
@@ -98,8 +98,8 @@ async def test_another_programs_write_ahead_log_is_left_alone(path, tmp_path):
 @every_mode
 async def test_a_newer_format_is_refused(path, options):
     sql(path, f"PRAGMA application_id = {APPLICATION_ID}")
-    sql(path, "PRAGMA user_version = 2")
-    await assert_refused(path, options, r"format 2.*Upgrade", NewerFormat)
+    sql(path, "PRAGMA user_version = 3")
+    await assert_refused(path, options, r"format 3.*Upgrade", NewerFormat)
 
 
 @not_creating

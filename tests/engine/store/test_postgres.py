@@ -112,8 +112,8 @@ async def test_a_database_with_no_log_is_refused_unless_creating(postgres_url, o
 
 async def test_a_newer_format_is_refused(postgres_url, open_log):
     await open_log(postgres_url)
-    on_server(postgres_url, "UPDATE foldlog_settings SET value = '2' WHERE name = 'format'")
-    with pytest.raises(NewerFormat, match="format 2"):
+    on_server(postgres_url, "UPDATE foldlog_settings SET value = '3' WHERE name = 'format'")
+    with pytest.raises(NewerFormat, match="format 3"):
         await Log.open(postgres_url)
 
 
