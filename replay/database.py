@@ -37,7 +37,12 @@ class Database(Source):
         return cls(target, os.fspath(target) if log.path else log.name)
 
     async def pages(
-        self, session: str | None = None, *, with_children: bool = False, head_start: HeadStart | None = None
+        self,
+        session: str | None = None,
+        *,
+        with_children: bool = False,
+        whole_views: bool = True,
+        head_start: HeadStart | None = None,
     ) -> AsyncGenerator[Page, None]:
         self.damage = {}
         log = await Log.open(self._target, read_only=True, create=False)

@@ -98,13 +98,19 @@ class Source(ABC):
 
     @abstractmethod
     def pages(
-        self, session: str | None = None, *, with_children: bool = False, head_start: HeadStart | None = None
+        self,
+        session: str | None = None,
+        *,
+        with_children: bool = False,
+        whole_views: bool = True,
+        head_start: HeadStart | None = None,
     ) -> AsyncGenerator[Page, None]:
         """Every session from its first position, or only `session`, in one pass and in bounded memory.
 
         The pages of different sessions may be interleaved, so gather by `page.session`. A fork's
         pages begin with the records that it inherits: their `record.session` is not `page.session`.
         Those that a `head_start` has covered may be left out.
+        Without `whole_views`, a state may lack old entries that its `mark` covers and no event will touch.
         A damaged session ends before its damage, and has no `last` page if none of its own records
         could be read. Raises `NoSuchSession`.
         """

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from operator import attrgetter
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from msgspec import Struct
 
@@ -41,7 +41,7 @@ def label_of(kind: ItemKind, tool: str) -> str:
     return f"{tool} result" if tool else ITEM_LABELS[kind]
 
 
-class Makeup(NamedTuple):
+class Makeup(Struct, frozen=True, gc=False):
     """A request's weight, or its tokens, by kind of item."""
 
     system: int = 0

@@ -21,7 +21,8 @@ async def read_families(
     surveys: dict[str, Survey] = {}
     accounts: dict[str, Account] = {}
     forks = _ForkPoints(surveys)
-    async with aclosing(source.pages(session, with_children=True, head_start=forks.head_start)) as pages:
+    pages = source.pages(session, with_children=True, whole_views=False, head_start=forks.head_start)
+    async with aclosing(pages):
         async for page in pages:
             id = page.session
             if id not in surveys:

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from copy import copy
-from itertools import chain
+from itertools import accumulate
 from operator import attrgetter
 
+from msgspec.structs import replace
+
 from foldlog.projections.entries import Entries, Entry
-from foldlog.projections.messages import Message, Text, ToolCall
+from foldlog.projections.messages import Text, ToolCall
 from foldlog.projections.setup import Connection
 from foldlog.projections.state import State
 from foldlog.projections.weight import weigh, weigh_tools
@@ -15,8 +17,8 @@ from foldlog.replay.forensics.facts import Item, ItemKind, Makeup
 
 ITEMS_KEPT = 6
 
-_SLOTS = {kind: slot for slot, kind in enumerate(Makeup._fields)}
-_KINDS: dict[str, ItemKind] = {"system": "system", "user": "user", "assistant": "reply"}
+_SLOTS = {kind: slot for slot, kind in enumerate(Makeup.__struct_fields__)}
+_KINDS: dict[str, ItemKind] = {"system": "system", "user": "user", "assistant": "reply", "tool": "result"}
 _weight = attrgetter("weight")
 
 
@@ -48,7 +50,7 @@ class Inventory:
 
     def copy(self, lines: Sequence[int | None]) -> "Inventory":
         twin = copy(self)
-        twin._lines, twin._by_entry, twin.contents = lines, [*self._by_entry], copy(self.contents)
+        twin._lines, twin._shown, twin.contents = lines, [*self._shown], copy(self.contents)
         twin.contents.weights = [*self.contents.weights]
         return twin
 
@@ -57,68 +59,73 @@ class Inventory:
         self.contents = Contents()
         self._opening: list[Item] = []
         self._entries = Entries()
-        self._by_entry: list[list[Item]] = []
+        self._shown: list[Item] = []
+        """One for each message of the entries."""
         self._connection: Connection | None = None
 
     def update(self, state: State) -> tuple[list[Item], int]:
         """Moves on to the main request that `state` would send. Gives what came, and how many items went."""
         if not state.mark:
             return self._rearranged(state)
-        added, self._entries = [], state.view.entries
-        for entry in self._entries.since(len(self._by_entry)):
-            self._by_entry.append(items := self._items(entry, state.connection))
-            added += items
+        self._entries = state.view.entries
+        added = self._items(self._entries.since(state.mark.entries), state.connection)
+        self._shown += added
         self.contents.add(added)
         return added, 0
 
     def of_summary(self, state: State, start: int, stop: int) -> Contents:
         entries = tuple(state.view.entries)[start:stop]
-        items = [item for entry in entries for item in self._items(entry, state.connection)]
-        return Contents(self._opening_of(state) + items)
+        return Contents(self._opening_of(state) + self._items(entries, state.connection))
 
     def _rearranged(self, state: State) -> tuple[list[Item], int]:
-        connection, old = state.connection, dict(zip(map(id, self._entries), self._by_entry, strict=True))
-        known = old if connection is self._connection else {}  # what a reply weighs depends on the model
-        opening, by_entry, fresh = self._opening_of(state), [], []
+        connection, starts = state.connection, accumulate(map(len, self._entries), initial=0)
+        # What a reply weighs depends on the model.
+        known = dict(zip(map(id, self._entries), starts)) if connection is self._connection else {}  # noqa: B905
+        opening, shown, fresh = self._opening_of(state), list[Item](), list[Item]()
         for entry in state.view.entries:
-            if (items := known.pop(id(entry), None)) is None:
-                fresh += (items := self._items(entry, connection))
-            by_entry.append(items)
-        went, came = {*self._opening, *chain.from_iterable(old.values())}, opening + fresh
-        self._opening, self._entries, self._by_entry = opening, state.view.entries, by_entry
-        self._connection, self.contents = connection, Contents([*opening, *chain.from_iterable(by_entry)])
-        return [item for item in came if item not in went], len(went.difference(came))
+            if (start := known.get(id(entry))) is None:
+                fresh += (items := self._items((entry,), connection))
+            else:
+                items = self._shown[start : start + len(entry)]
+            shown += items
+        before, came = self._opening + self._shown, opening + fresh
+        positions = {item.position for item in came}
+        again = {item for item in before if item.position in positions}
+        added = [item for item in came if item not in again]
+        self._opening, self._entries, self._shown = opening, state.view.entries, shown
+        self._connection, self.contents = connection, Contents(opening + shown)
+        return added, len(before) + len(added) - len(opening) - len(shown)
 
     def _opening_of(self, state: State) -> list[Item]:
-        items = [self._item("system", message, state.connection) for message in state.fixed_messages]
+        def items(kind: ItemKind, messages: Entry) -> list[Item]:
+            return [replace(item, kind=kind) for item in self._items([messages], state.connection)]
+
+        fixed = items("system", state.fixed_messages)
         if weight := weigh_tools(state.tools):
             names = self._discretion.text(", ".join(tool.name for tool in state.tools))
-            items.append(Item("tools", weight, weight, preview=names))
-        return items + [self._item("summary", message, state.connection) for message in state.view.preface]
+            fixed.append(Item("tools", weight, weight, preview=names))
+        return fixed + items("summary", state.view.preface)
 
-    def _items(self, entry: Entry, connection: Connection) -> list[Item]:
-        first = entry[0]
-        items, answers = [self._item(_KINDS[first.role], first, connection)], iter(entry[1:])
-        for part in first.parts:
-            if type(part) is ToolCall and (result := next(answers, None)):
-                items.append(self._item("result", result, connection, part))
+    def _items(self, entries: Iterable[Entry], connection: Connection) -> list[Item]:
+        items, discretion, lines = [], self._discretion, self._lines
+        calls: dict[str | None, ToolCall] = {}
+        for entry in entries:
+            for message in entry:
+                characters, about, tool = 0, "", ""
+                if message.call_id in calls:
+                    call = calls[message.call_id]
+                    about, tool = call.arguments, discretion.name("tool", call.name)
+                for part in message.parts:
+                    if type(part) is Text:
+                        characters += len(part.text)
+                        about = about or part.text
+                    elif type(part) is ToolCall:
+                        characters += len(part.arguments)
+                        about, calls[part.id] = about or part.name, part
+                kind, weight, at = _KINDS[message.role], weigh((message,), connection), message.position
+                line = lines[at] if at < len(lines) else None
+                items.append(Item(kind, weight, characters, at, line, tool, discretion.text(about)))
         return items
-
-    def _item(
-        self, kind: ItemKind, message: Message, connection: Connection, call: ToolCall | None = None
-    ) -> Item:
-        characters, about, discretion = 0, call.arguments if call else "", self._discretion
-        for part in message.parts:
-            if type(part) is Text:
-                characters += len(part.text)
-                about = about or part.text
-            elif type(part) is ToolCall:
-                characters += len(part.arguments)
-                about = about or part.name
-        weight, position = weigh((message,), connection), message.position
-        tool = discretion.name("tool", call.name) if call else ""
-        line = self._lines[position] if position < len(self._lines) else None
-        return Item(kind, weight, characters, position, line, tool, discretion.text(about))
 
 
 def heaviest(items: Iterable[Item]) -> tuple[Item, ...]:

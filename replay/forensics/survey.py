@@ -5,6 +5,8 @@ from collections.abc import Callable
 from copy import copy
 from typing import NamedTuple
 
+from msgspec.structs import astuple
+
 from foldlog.engine.names import call_key
 from foldlog.projections import events as e
 from foldlog.projections.answers import Completion, Failure
@@ -172,7 +174,7 @@ class Survey:
             self._size(request, self._ruler.estimate(request.weight))
 
     def _size(self, request: RequestFacts, tokens: int) -> None:
-        weight = max(request.weight, sum(request.makeup)) if request.is_summary else request.weight
+        weight = max(request.weight, sum(astuple(request.makeup))) if request.is_summary else request.weight
         request.input_tokens = tokens
         request.density = self._ruler.density(tokens, weight, self._partly_hidden)
 

@@ -56,12 +56,12 @@ class ClaudeCode(Importer):
         return sorted((path.parent / path.stem / "subagents").glob("**/agent-*.jsonl"))
 
     def _read(self) -> Iterator[None]:
-        yield from self._feed(self.path, _ROW, self._take)
+        yield from self._feed(self.path, _ROW.decode, self._take)
         for id in list(self._agents):
             self._close(id)
         for id, file in self._files.items():
             self._file = file
-            yield from self._feed(file, _ROW, self._take)
+            yield from self._feed(file, _ROW.decode, self._take)
             if id in self._agents:
                 self._close(id, self._endings[id].failure if id in self._endings else None)
         for id in list(self._agents):
@@ -78,7 +78,7 @@ class ClaudeCode(Importer):
                     line, data.message
                 )
         elif row.type not in _NOT_SENT:
-            self.oddities.unknown(line, row.type)
+            self.reader.oddities.unknown(line, row.type)
 
     def _chain_of(self, row: Row) -> str:
         """Early versions gave children no id, so one is known by the row that its chain began with."""

@@ -91,7 +91,7 @@ class Codex(Importer):
         self._rollout: _Rollout | None = None
 
     def _read(self) -> Iterator[None]:
-        yield from self._feed(self.path, _ROW, self._take)
+        yield from self._feed(self.path, _ROW.decode, self._take)
         if self._rollout:
             self._rollout.flush()
 
@@ -109,7 +109,7 @@ class Codex(Importer):
         elif kind == "compacted":
             rollout.compacted(line, row)
         elif kind != "session_meta" and kind not in _NOT_SENT:
-            self.oddities.unknown(line, kind)
+            self.reader.oddities.unknown(line, kind)
 
     def _open(self, line: int, row: _Row) -> "_Rollout":
         """A fork also has its source's header, but its own comes first."""

@@ -1,151 +1,152 @@
-"""One JSON document, read a value at a time: its lists may be far larger than is worth holding twice."""
+"""One JSON document. Its list of messages may be too large to hold, so it is read in batches, like lines."""
 
 import json
+import mmap
 import re
+from array import array
+from bisect import bisect_left
 from codecs import BOM_UTF8
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
+from itertools import accumulate, pairwise
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, NamedTuple
+
+import msgspec
+from msgspec import Raw, Struct
 
 from foldlog.replay.importers import lines
 
-_CHUNK_CHARACTERS = 2**20
 _LONG_LINE_BYTES = 2**22
-_NOT_SPACE = re.compile(r"\S")
+_MAPPED_BYTES = 2**25
+"""Mapping saves a copy, but kills the process if the file is cut short meanwhile. So only large ones are."""
+_SEPARATOR = re.compile(rb"\s*(,|\])\s*")
+_SEPARATOR_BYTES = b", \t\r\n"
+_MASKS = {b"NaN": b"111", b"Infinity": b"11111111", b"\\ud": b"\\u1", b"\\uD": b"\\u1"}
+"""What Python's `json` writes and msgspec refuses, and something of the same length that it takes."""
 _read_value = json.JSONDecoder().raw_decode
+
+_Bytes = bytearray | mmap.mmap
+_Other = dict[str, Raw] | str | float | bool | None
+
+
+class _Lists(Struct):
+    messages: list[Raw] | _Other = None
+    input: list[Raw] | _Other = None
+    history: list[Raw] | _Other = None
+
+
+LIST_KEYS = _Lists.__struct_fields__
+_OUTLINE = msgspec.json.Decoder(list[Raw] | _Lists | str | float | bool | None)
+
+
+class Document(NamedTuple):
+    path: Path
+    bounds: "array[int]"
+    """The offset at which the first item of its list begins, and then that at which each ends."""
+
+    @classmethod
+    def at(cls, path: Path) -> "Document":
+        """Raises `ValueError` unless the file is one JSON value."""
+        data = _bytes_of(path)
+        opening, items = _list_in(_outline(data))
+        for found in re.finditer(opening, data) if items else ():
+            if (bounds := _bounds(data, found.end(), items)) is not None:
+                return cls(path, bounds)
+        return cls(path, array("q", [0]))
+
+    @property
+    def has_items(self) -> bool:
+        return len(self.bounds) > 1
+
+    def without_items(self) -> Any:
+        with self.path.open("rb") as file:
+            before = file.read(self.bounds[0])
+            file.seek(self.bounds[-1])
+            return json.loads((before + file.read()).decode("utf-8-sig"))
+
+    def items(self) -> Iterator[lines.Batch]:
+        with self.path.open("rb") as file:
+            line, first = 1 + _newlines(file.read(self.bounds[0])), 0
+            while first < len(self.bounds) - 1:
+                last = bisect_left(self.bounds, self.bounds[first] + lines.BATCH_BYTES, first + 1)
+                bounds, first = self.bounds[first : last + 1], last
+                pieces = [file.read(end - start) for start, end in pairwise(bounds)]
+                texts = [piece.lstrip(_SEPARATOR_BYTES) for piece in pieces]
+                line, *ends = accumulate(map(_newlines, pieces), initial=line)
+                numbers = [end - _newlines(text) for end, text in zip(ends, texts, strict=True)]
+                yield lines.Batch(numbers, texts, bounds[-1] - bounds[0])
+                line = ends[-1]
 
 
 def is_one_long_line(path: Path) -> bool:
     """As a program writes a large document when it does not indent."""
-    with path.open("rb") as file:
+    with path.open("rb", buffering=lines.BATCH_BYTES) as file:
         length_bytes = 0
-        for piece in iter(lambda: file.readline(_CHUNK_CHARACTERS), b""):
+        for piece in iter(lambda: file.readline(lines.BATCH_BYTES), b""):
             length_bytes += len(piece.removeprefix(BOM_UTF8).strip())
             if length_bytes and piece.endswith(b"\n"):
                 break
-        return length_bytes >= _LONG_LINE_BYTES and not file.read(_CHUNK_CHARACTERS).strip()
+        return length_bytes >= _LONG_LINE_BYTES and not file.read(lines.BATCH_BYTES).strip()
 
 
-def is_document(path: Path) -> bool:
-    """A short document on one line is left to be JSON Lines, which it also is."""
-    if is_one_long_line(path):
-        return True
+def begins_with_a_record(path: Path) -> bool:
+    """Its first line is whole JSON, which that of an indented document is not."""
     with path.open(encoding="utf-8-sig", errors="replace", newline="\n") as file:
         texts = iter(lambda: file.readline(lines.MAX_LINE_BYTES), "")
         first = next(filter(None, map(str.strip, texts)), "")
     try:
         _read_value(first)
     except ValueError:
-        return True
-    return False
+        return False
+    return True
 
 
-def outline(path: Path, list_keys: Container[str]) -> Any:
-    """The document, less the items of the list that it is, or has under these keys. Raises `ValueError`."""
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        cursor = _Cursor(file)
-        if cursor.peek() == "{":
-            found = {key: cursor.emptied() if key in list_keys else cursor.value() for key in cursor.names()}
-        else:
-            found = cursor.emptied()
-        if cursor.peek():
-            raise cursor.error("Extra data")
-        return found
+def _bytes_of(path: Path) -> _Bytes:
+    """A private copy, in which a BOM is blank space."""
+    with path.open("rb") as file:
+        is_large = path.stat().st_size >= _MAPPED_BYTES
+        data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY) if is_large else bytearray(file.read())
+    if data[: len(BOM_UTF8)] == BOM_UTF8:
+        data[: len(BOM_UTF8)] = b" " * len(BOM_UTF8)
+    return data
 
 
-def items(path: Path, key: str | None) -> Iterator[tuple[int, Any]]:
-    """Those of the list under `key`, or of the document itself, each with the line on which it begins."""
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        cursor = _Cursor(file)
-        for found in cursor.names() if key else ():
-            if found == key:
-                break
-            cursor.emptied()
-        for _ in cursor.members("[", "]"):
-            yield cursor.line(), cursor.value()
+def _outline(data: _Bytes) -> object:
+    try:
+        return _OUTLINE.decode(data)
+    except msgspec.DecodeError:
+        for refused, mask in _MASKS.items():
+            for found in re.finditer(re.escape(refused), data):
+                data[found.start() : found.end()] = mask
+    try:
+        return _OUTLINE.decode(data)
+    except msgspec.DecodeError as error:
+        problem, _, offset = str(error).removeprefix("JSON is malformed: ").partition(" (byte ")
+        end = int(offset[:-1]) if offset else len(data)
+        pieces = (data[at : min(at + lines.BATCH_BYTES, end)] for at in range(0, end, lines.BATCH_BYTES))
+        raise ValueError(f"{problem.lower()}: line {1 + sum(map(_newlines, pieces)):,}") from None
 
 
-class _Cursor:
-    def __init__(self, file: TextIO) -> None:
-        self._file, self._text, self._at = file, "", 0
-        self._line, self._counted = 1, 0
+def _list_in(outline: object) -> tuple[bytes, list[Raw]]:
+    """A pattern for what stands before its first item, and the items."""
+    for key in LIST_KEYS:
+        if isinstance(items := getattr(outline, key, None), list):
+            return rb'"%b"\s*:\s*\[\s*' % key.encode(), items
+    return rb"\[\s*", outline if isinstance(outline, list) else []
 
-    def peek(self) -> str:
-        """Moves on to the next character that is no space. There is none at the end."""
-        while not (found := _NOT_SPACE.search(self._text, self._at)):
-            self._at = len(self._text)
-            if not self._read_more():
-                return ""
-        self._at = found.start()
-        return found[0]
 
-    def line(self) -> int:
-        self.peek()
-        return self._count_lines()
+def _bounds(data: _Bytes, start: int, items: list[Raw]) -> "array[int] | None":
+    """None if the list at `start` is another, which has the same key in an inner object."""
+    bounds, separator = array("q", [start]), None
+    for item in items:
+        bounds.append(end := start + len(item))
+        if not (separator := _SEPARATOR.match(data, end)):
+            return None
+        start = separator.end()
+    is_same = separator and separator[1] == b"]" and data[bounds[0] : bounds[1]] == bytes(items[0])
+    return bounds if is_same else None
 
-    def value(self) -> Any:
-        self.peek()
-        while True:
-            try:
-                value, end = _read_value(self._text, self._at)
-            except json.JSONDecodeError as problem:
-                may_go_on = problem.msg.startswith("Unterminated") or self._is_near_end(problem.pos)
-                if not (may_go_on and self._read_more()):
-                    self._at = problem.pos
-                    raise self.error(problem.msg) from None
-            else:
-                if not (self._is_near_end(end) and self._read_more()):
-                    self._at = end
-                    return value
 
-    def emptied(self) -> Any:
-        """The next value, but a list without its items."""
-        if self.peek() != "[":
-            return self.value()
-        for _ in self.members("[", "]"):
-            self.value()
-        return []
-
-    def names(self) -> Iterator[str]:
-        """The caller reads the value of each."""
-        for _ in self.members("{", "}"):
-            key = str(self.value())
-            self._expect(":")
-            yield key
-
-    def members(self, opening: str, closing: str) -> Iterator[None]:
-        """Stops before each, for the caller to read it."""
-        self._expect(opening)
-        if self.peek() != closing:
-            yield
-            while self.peek() == ",":
-                self._at += 1
-                yield
-        self._expect(closing)
-
-    def error(self, problem: str) -> ValueError:
-        return ValueError(f"{problem}: line {self._count_lines():,}")
-
-    def _expect(self, mark: str) -> None:
-        if self.peek() != mark:
-            raise self.error(f"Expecting {mark!r}")
-        self._at += 1
-
-    def _is_near_end(self, index: int) -> bool:
-        """The chunk may end in the middle of a number, a word or an escape."""
-        return index + len(r"\ud83d\ude00") >= len(self._text)
-
-    def _count_lines(self) -> int:
-        self._line += self._text.count("\n", self._counted, self._at)
-        self._counted = self._at
-        return self._line
-
-    def _read_more(self) -> bool:
-        """At least doubles what is unread, so that a long value is not parsed over and over."""
-        unread = len(self._text) - self._at
-        if unread > lines.MAX_LINE_BYTES:
-            raise lines.too_large(f"The JSON value at line {self._count_lines():,} of {self._file.name}")
-        if more := self._file.read(max(_CHUNK_CHARACTERS, unread)):
-            self._count_lines()
-            self._text, self._at, self._counted = self._text[self._at :] + more, 0, 0
-        return bool(more)
+def _newlines(text: bytes | bytearray) -> int:
+    """Five times as fast as `count`."""
+    return len(text) - len(text.replace(b"\n", b""))

@@ -3,26 +3,25 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, ClassVar
-
-import msgspec
+from typing import ClassVar, TypeVar
 
 from foldlog.engine.names import MAX_ID_CHARACTERS
 from foldlog.projections.events import ParentSet
-from foldlog.replay.importers.lines import Lines, Oddities
+from foldlog.replay.importers.lines import Decode, Reader, lines_of
 from foldlog.replay.importers.scribe import Scribe
 from foldlog.replay.pages import Format, Page
 
-_PAGE_BYTES = 2**18
+T = TypeVar("T")
 
 
 class Importer(ABC):
     blind_spots: ClassVar[tuple[str, ...]]
+    only_appends: ClassVar[bool] = False
+    """The format has no compaction and no way back, so no event touches an old entry."""
 
     def __init__(self, path: Path, format: Format) -> None:
         self.path, self.format = path, format
-        self.oddities = Oddities()
-        self.read_bytes = 0
+        self.reader = Reader()
         self._scribes: list[Scribe] = []
         self._sessions: set[str] = set()
 
@@ -31,8 +30,10 @@ class Importer(ABC):
         """The files that are read as part of the transcript at `path`."""
         return []
 
-    def pages(self) -> Iterator[Page]:
+    def pages(self, whole_views: bool) -> Iterator[Page]:
         for _ in self._read():
+            for scribe in self._scribes if self.only_appends and not whole_views else ():
+                scribe.forget_old_entries()
             yield from self._take_pages()
         for scribe in self._scribes:
             scribe.close()
@@ -42,16 +43,11 @@ class Importer(ABC):
     def _read(self) -> Iterator[None]:
         """Writes the whole transcript through scribes, and yields whenever a page's worth is ready."""
 
-    def _feed(
-        self, path: Path, decoder: "msgspec.json.Decoder[Any]", take: Callable[[int, Any], None]
-    ) -> Iterator[None]:
-        lines, before, due = Lines(path, self.oddities), self.read_bytes, _PAGE_BYTES
-        for line, record in lines.records(decoder):
-            take(line, record)
-            if lines.read_bytes > due:
-                self.read_bytes, due = before + lines.read_bytes, lines.read_bytes + _PAGE_BYTES
-                yield
-        self.read_bytes = before + lines.read_bytes
+    def _feed(self, path: Path, decode: Decode[T], take: Callable[[int, T], None]) -> Iterator[None]:
+        for batch in lines_of(path):
+            for line, record in self.reader.decoded(path, batch, decode):
+                take(line, record)
+            yield
 
     def _begin(
         self,

@@ -1,20 +1,20 @@
 """The records of a JSON Lines file, with whatever can be salvaged from its odd lines."""
 
 import json
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from io import BytesIO
+from itertools import chain
 from pathlib import Path
-from typing import Any, TypeVar
-
-import msgspec
+from typing import Any, NamedTuple, TypeVar
 
 from foldlog.engine.wires.outgoing import well_formed_json
 from foldlog.replay.pages import OddLines, UnreadableSource
 
 T = TypeVar("T")
+Decode = Callable[[bytes], T]
 
 MAX_LINE_BYTES = 256 * 2**20
-_BUFFER_BYTES = 2**18
+BATCH_BYTES = 2**18
 _LINES_NAMED = 10
 _PROBLEMS_NAMED = 40
 _RESTARTS_TRIED = 32
@@ -39,40 +39,64 @@ class Oddities:
         self.note(line, f"a record of unknown type {kind[:40]!r}")
 
 
-class Lines:
-    def __init__(self, path: Path, oddities: Oddities) -> None:
-        self.path, self._oddities = path, oddities
+class Batch(NamedTuple):
+    """The texts of some records, and the line on which each begins."""
+
+    numbers: Sequence[int]
+    texts: list[bytes]
+    size_bytes: int
+
+
+def lines_of(path: Path) -> Iterator[Batch]:
+    """Only LF ends a line."""
+    with path.open("rb") as file:
+        first = 1
+        while texts := BytesIO(block := file.read(BATCH_BYTES)).readlines():
+            texts[-1] += (rest := b"" if block.endswith(b"\n") else file.readline(MAX_LINE_BYTES))
+            yield Batch(range(first, first + len(texts)), texts, len(block) + len(rest))
+            first += len(texts)
+
+
+class Reader:
+    """Decodes the records of one transcript, which may have several files."""
+
+    def __init__(self) -> None:
+        self.oddities = Oddities()
         self.read_bytes = 0
 
-    def records(self, decoder: "msgspec.json.Decoder[T]") -> Iterator[tuple[int, T]]:
-        """Each with its line number. Only LF ends a line."""
-        decode = decoder.decode
-        with self.path.open("rb", buffering=_BUFFER_BYTES) as file:
-            for number, line in enumerate(iter(partial(file.readline, MAX_LINE_BYTES + 1), b""), 1):
-                self.read_bytes += len(line)
-                try:
-                    record = decode(line)
-                except (ValueError, RecursionError):
-                    yield from [(number, record) for record in self._salvaged(number, line, decoder)]
-                else:
-                    yield number, record
+    def records(self, path: Path, batches: Iterable[Batch], decode: Decode[T]) -> Iterator[tuple[int, T]]:
+        return chain.from_iterable(self.decoded(path, batch, decode) for batch in batches)
 
-    def _salvaged(self, number: int, line: bytes, decoder: "msgspec.json.Decoder[T]") -> Iterator[T]:
-        if len(line) > MAX_LINE_BYTES:
-            raise too_large(f"Line {number:,} of {self.path}")
+    def decoded(self, path: Path, batch: Batch, decode: Decode[T]) -> list[tuple[int, T]]:
+        """Each record with its line."""
+        if len(batch.texts[-1]) > MAX_LINE_BYTES:  # a text that long ends its batch
+            limit = f"the limit of {MAX_LINE_BYTES // 2**20} MiB"
+            raise UnreadableSource(
+                f"Line {batch.numbers[-1]:,} of {path} is over {limit}. Remove or shorten it."
+            )
+        self.read_bytes += batch.size_bytes
+        records = []
+        for number, text in zip(batch.numbers, batch.texts, strict=True):
+            try:
+                records.append((number, decode(text)))
+            except (ValueError, RecursionError):
+                records += [(number, record) for record in self._salvaged(path, number, text, decode)]
+        return records
+
+    def _salvaged(self, path: Path, number: int, line: bytes, decode: Decode[T]) -> Iterator[T]:
         if b"\0" in line:
-            self._oddities.note(number, "NUL bytes", salvaged=True)
+            self.oddities.note(number, "NUL bytes", salvaged=True)
         text = line.replace(b"\0", b"").decode("utf-8-sig", "replace")
         if text.count("\ufffd") > line.count("\ufffd".encode()):
-            self._oddities.note(number, "bytes that are not UTF-8", salvaged=True)
+            self.oddities.note(number, "bytes that are not UTF-8", salvaged=True)
         try:
             for value in self._values(number, text.strip()):
                 try:
-                    yield decoder.decode(well_formed_json(value))
+                    yield decode(well_formed_json(value))
                 except ValueError:
-                    self._oddities.note(number, "a record of an unexpected shape")
+                    self.oddities.note(number, "a record of an unexpected shape")
         except RecursionError:
-            raise too_deep(f"Line {number:,} of {self.path}") from None
+            raise too_deep(f"Line {number:,} of {path}") from None
 
     def _values(self, number: int, text: str) -> list[Any]:
         values: list[Any] = []
@@ -81,15 +105,13 @@ class Lines:
             try:
                 value, start = _read_value(text, start)
             except ValueError:
-                self._oddities.note(
-                    number, "a torn record" if text[start] == "{" else "text that is not JSON"
-                )
+                self.oddities.note(number, "a torn record" if text[start] == "{" else "text that is not JSON")
                 return [*values, *_written_after_tear(text[start:])]
             values.append(value)
             while start < len(text) and text[start] in " \t\r\ufeff":
                 start += 1
         if len(values) > 1:
-            self._oddities.note(number, "several records on one line", salvaged=True)
+            self.oddities.note(number, "several records on one line", salvaged=True)
         return values
 
 
@@ -106,12 +128,6 @@ def _written_after_tear(text: str) -> list[Any]:
         if end == len(text) and "timestamp" in value:  # as a whole record has, and a block inside one lacks
             return [value]
     return []
-
-
-def too_large(what: str) -> UnreadableSource:
-    return UnreadableSource(
-        f"{what} is over the limit of {MAX_LINE_BYTES // 2**20} MiB. Remove or shorten it."
-    )
 
 
 def too_deep(what: str) -> UnreadableSource:

@@ -85,14 +85,14 @@ class Pi(Importer):
         self._tree: _Tree | None = None
 
     def _read(self) -> Iterator[None]:
-        return self._feed(self.path, _ENTRY, self._take)
+        return self._feed(self.path, _ENTRY.decode, self._take)
 
     def _take(self, line: int, entry: _Entry) -> None:
         if self._tree is None:
             name = entry.id if entry.type == "session" else None
             self._tree = _Tree(self._begin(name, line, entry.timestamp))
         if not self._tree.take(line, entry):
-            self.oddities.unknown(line, entry.type)
+            self.reader.oddities.unknown(line, entry.type)
 
 
 class _Tree:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from foldlog.engine.decisions.calls import outcome_unknown
 from foldlog.projections import events as e
 from foldlog.projections.answers import Completion, Failure, Finish, Usage
-from foldlog.projections.entries import Entry
+from foldlog.projections.entries import Entries, Entry
 from foldlog.projections.evolve import evolve
 from foldlog.projections.messages import Message, Part, Role, Text, ToolCall
 from foldlog.projections.setup import Connection
@@ -22,6 +22,7 @@ from foldlog.replay.pages import Format, Page
 
 FOLDS_REMEMBERED = 8
 """A transcript can go back behind this many folds and truncations. Older ones leave memory."""
+_ENTRIES_REMEMBERED = 16
 NO_SUMMARY = "(The transcript does not hold the text of this summary.)"
 
 
@@ -185,6 +186,14 @@ class Scribe:
         self.settle_calls()
         cleared = [message.position for message in self.state.view.messages() if message.call_id in call_ids]
         self._reduce(e.Truncated(elided=tuple(cleared)))
+
+    def forget_old_entries(self) -> None:
+        """They leave this state with no event. Their weight stays, in the mark of the last request."""
+        view, mark = self.state.view, self.state.mark
+        if mark and mark.entries > _ENTRIES_REMEMBERED and not self.state.pending:
+            entries = Entries().ending(0, view.entries.since(mark.entries - _ENTRIES_REMEMBERED))
+            mark = replace(mark, entries=_ENTRIES_REMEMBERED)
+            self.state = replace(self.state, view=replace(view, entries=entries), mark=mark)
 
     def _reduce(self, event: e.Folded | e.Truncated) -> None:
         self.state = _remembering(self.state, FOLDS_REMEMBERED - 1)

@@ -2,7 +2,8 @@
 
 import asyncio
 import re
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -11,9 +12,9 @@ import msgspec
 
 from foldlog.replay.importers.claude_code import ClaudeCode
 from foldlog.replay.importers.codex import Codex
-from foldlog.replay.importers.documents import is_one_long_line
+from foldlog.replay.importers.documents import Document, begins_with_a_record, is_one_long_line
 from foldlog.replay.importers.importer import Importer
-from foldlog.replay.importers.lines import Lines, Oddities, too_deep
+from foldlog.replay.importers.lines import Reader, lines_of, too_deep
 from foldlog.replay.importers.message_lists import MessageList, conversations_in
 from foldlog.replay.importers.pi import Pi
 from foldlog.replay.pages import Format, HeadStart, NoSuchSession, Page, Source, UnreadableSource
@@ -27,26 +28,30 @@ _KNOWN = "a foldlog database, a transcript of Claude Code, Codex or pi, or OpenA
 class Transcript(Source):
     def __init__(self, path: Path) -> None:
         """Raises `UnreadableSource`, with the cause, unless the file is of a known format."""
-        self.name, self._path = str(path), path
-        self.format = _format_of(path)
-        self._importer_type = _IMPORTERS.get(self.format, MessageList)
-        self.blind_spots = self._importer_type.blind_spots
-        self.other_files = self._importer_type.other_files(path)
+        self._new_importer = _recognised(path)
+        importer = self._new_importer()
+        self.name, self.format, self.blind_spots = str(path), importer.format, importer.blind_spots
+        self.other_files = importer.other_files(path)
         self.size_bytes = sum(file.stat().st_size for file in [path, *self.other_files])
 
     async def pages(
-        self, session: str | None = None, *, with_children: bool = False, head_start: HeadStart | None = None
+        self,
+        session: str | None = None,
+        *,
+        with_children: bool = False,
+        whole_views: bool = True,
+        head_start: HeadStart | None = None,
     ) -> AsyncGenerator[Page, None]:
-        importer = self._importer_type(self._path, self.format)
+        importer = self._new_importer()
         sessions: dict[str | None, bool] = {}
         """Whether each is wanted."""
-        for page in importer.pages():
-            self.read_bytes = min(importer.read_bytes, self.size_bytes)
+        for page in importer.pages(whole_views):
+            self.read_bytes = min(importer.reader.read_bytes, self.size_bytes)
             is_child = with_children and (page.parent == session or sessions.get(page.parent, False))
             if sessions.setdefault(page.session, session in (None, page.session) or is_child):
                 yield page
             await asyncio.sleep(0)
-        self.read_bytes, self.odd_lines = self.size_bytes, list(importer.oddities.found.values())
+        self.read_bytes, self.odd_lines = self.size_bytes, list(importer.reader.oddities.found.values())
         if not sessions:
             raise UnreadableSource(f"{self.name} is a {self.format} transcript that holds no messages yet.")
         if not any(sessions.values()):
@@ -58,7 +63,7 @@ def is_export(start: bytes) -> bool:
     return _EXPORT_LINE.match(start.decode("utf-8-sig", "replace")) is not None
 
 
-def _format_of(path: Path) -> Format:
+def _recognised(path: Path) -> Callable[[], Importer]:
     with path.open("rb") as file:
         start = file.read(4_096)
     if not start.decode("utf-8-sig", "replace").strip() and path.stat().st_size <= len(start):
@@ -68,9 +73,7 @@ def _format_of(path: Path) -> Format:
     if "\ufffd" in start.decode("utf-8", "replace")[:4]:
         raise UnreadableSource(f"{path} is not UTF-8 text. Decompress it, or save it as UTF-8.")
     try:
-        format = _agents_format(path) or next(
-            (each.format for each in conversations_in(path, Oddities())), None
-        )
+        new_importer = _importer_for(path)
     except RecursionError:
         raise too_deep(str(path)) from None
     except UnicodeDecodeError:
@@ -79,18 +82,25 @@ def _format_of(path: Path) -> Format:
         raise UnreadableSource(
             f"{path} is of no known format: it is not valid JSON or JSON Lines ({problem}). Give {_KNOWN}."
         ) from None
-    if format is None:
+    if new_importer is None:
         raise UnreadableSource(
             f"{path} is of no known format: it is JSON, but holds no messages, nor an agent's records "
             f"with one on each line. Give {_KNOWN}."
         )
-    return format
+    return new_importer
+
+
+def _importer_for(path: Path) -> Callable[[], Importer] | None:
+    has_lines = not is_one_long_line(path)
+    if has_lines and (format := _agents_format(path)):
+        return partial(_IMPORTERS[format], path, format)
+    document = None if has_lines and begins_with_a_record(path) else Document.at(path)
+    first = next(conversations_in(path, document, Reader()), None)
+    return first and partial(MessageList, path, first.format, document)
 
 
 def _agents_format(path: Path) -> Format | None:
-    if is_one_long_line(path):
-        return None
-    for _, record in islice(Lines(path, Oddities()).records(msgspec.json.Decoder()), _RECORDS_SNIFFED):
+    for _, record in islice(Reader().records(path, lines_of(path), msgspec.json.decode), _RECORDS_SNIFFED):
         if isinstance(record, dict) and "type" in record and (format := _written_by(record)):
             return format
     return None

@@ -1,5 +1,7 @@
 """The layers of a bar: a request's input by what it was made of. Each is an estimate."""
 
+from msgspec.structs import astuple
+
 from foldlog.replay.forensics.facts import RequestFacts
 
 LAYERS = {
@@ -15,6 +17,6 @@ LAYERS = {
 
 def layers_of(request: RequestFacts) -> list[int]:
     """Tokens, in the order of `LAYERS`."""
-    system, tools, *others = map(request.tokens_of, request.makeup)
-    rest = request.input_tokens - system - tools - sum(others)
-    return [rest if rest > len(request.makeup) else 0, system + tools, *others]  # less is only rounding
+    system, tools, *others = explained = [*map(request.tokens_of, astuple(request.makeup))]
+    rest = request.input_tokens - sum(explained)
+    return [rest if rest > len(explained) else 0, system + tools, *others]  # less is only rounding

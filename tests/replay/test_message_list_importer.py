@@ -1,11 +1,13 @@
 import json
 
 import pytest
+from msgspec.structs import replace
 
-from foldlog import Connection, Message, Request, ToolCall, ToolSpec, events
+from foldlog import Connection, Image, Message, Reasoning, Request, ToolCall, ToolSpec, events
 from foldlog.engine.wires.registry import WIRES
 from foldlog.replay import UnreadableSource
-from foldlog.replay.importers import documents
+from foldlog.replay.importers import documents, lines
+from foldlog.replay.importers.plain_items import decode_item
 from tests.replay.transcripts import chat_sample, read, read_one, write
 
 REQUEST = Request(
@@ -41,11 +43,9 @@ async def test_results_answer_calls_that_share_an_id_in_their_order(tmp_path):
 
 
 async def test_each_message_of_a_document_has_its_line_and_a_bad_one_is_skipped(tmp_path):
-    lines = ['{"notes": {"history": "]"},', '"history": [', '{"role": "user",', '"content": "a"},', "7,", ""]
-    lines += [
-        '{"role": "assistant", "content": "b", "usage": {"prompt_tokens": 9, "completion_tokens": 1}}]}'
-    ]
-    (path := tmp_path / "chat.json").write_text("\n".join(lines))
+    rows = ['{"notes": {"history": "]"},', '"history": [', '{"role": "user",', '"content": "a"},', "7,", ""]
+    rows += ['{"role": "assistant", "content": "b", "usage": {"prompt_tokens": 9, "completion_tokens": 1}}]}']
+    (path := tmp_path / "chat.json").write_text("\n".join(rows))
     source, sessions = await read(path)
     assert (sessions["chat"].lines[-3:], sessions["chat"].inputs) == ([3, 7, 7], [9])
     assert [(odd.lines, odd.salvaged) for odd in source.odd_lines] == [([5], False)]
@@ -57,18 +57,43 @@ async def test_each_line_of_bodies_is_a_session(tmp_path):
 
 
 @pytest.mark.parametrize("indent", [None, 1])
-async def test_a_document_is_read_alike_wherever_its_chunks_end(tmp_path, monkeypatch, indent):
-    said = [*chat_sample(), {"role": "user", "content": "\U0001f600\\"}]
-    text = json.dumps({"a": -1.5e30, "b": [True], "messages": said, "max_tokens": 12345}, indent=indent)
+async def test_a_document_is_read_alike_whatever_its_size(tmp_path, monkeypatch, indent):
+    said = [*chat_sample(), {"role": "user", "content": "\U0001f600\\ NaN"}]
+    decoys = {"inner": {"messages": said[:2]}, "other": {"messages": said[::-1]}}
+    body = {"a": float("nan"), "b": ["\ud800"], **decoys, "messages": said, "max_tokens": 12345}
+    text = json.dumps(body, indent=indent)
     (path := tmp_path / "chat.json").write_text(f"\ufeff\n{text}\r\n")
+    monkeypatch.setattr(documents, "_LONG_LINE_BYTES", 100)
     whole = await read_one(path)
     assert whole.of(events.RequestStarted)[0].max_output_tokens == 12345
+    assert whole.view == (await read_one(write(tmp_path / "chat.jsonl", said))).view
 
-    monkeypatch.setattr(documents, "_LONG_LINE_BYTES", 100)
-    for characters in range(4, 40):
-        monkeypatch.setattr(documents, "_CHUNK_CHARACTERS", characters)
+    monkeypatch.setattr(documents, "_MAPPED_BYTES", 100)
+    for size_bytes in range(4, 400, 44):
+        monkeypatch.setattr(lines, "BATCH_BYTES", size_bytes)
         assert await read_one(path) == whole
     for broken in text[:-1], text[:-99], text + "]", text.replace('"role"', "role"):
         path.write_text(broken)
         with pytest.raises(UnreadableSource, match=r"not valid JSON.*line \d"):
             await read(path)
+
+
+@pytest.mark.parametrize("wire", WIRES)
+def test_a_plain_item_holds_what_its_wire_would_read(wire):
+    def said(messages):
+        return [(m.role, m.call_id, replace(part, extra=None)) for m in messages for part in m.parts]
+
+    connection = Connection(wire, "m", replays_reasoning=True)
+    thought = Reasoning("Hm.", {"signature": "s"} if wire == "anthropic" else None)
+    reply = replace(Message.assistant(thought, ToolCall("c2", "read", '{"a":1}')), origin=connection.origin)
+    more = Message.user("More."), reply, Message.result("c2", "No.", is_error=True), Message.user("Stop.")
+    body = json.loads(WIRES[wire].encode_request(connection, Request((*REQUEST.messages[1:], *more))))
+    items = [decode_item(json.dumps(item).encode()) for item in body[WIRES[wire].history_field]]
+    by_wire = WIRES[wire].decode_request(body, "transcript").request.messages
+    assert said(message for item in items for message in item.as_messages()) == said(by_wire)
+
+
+async def test_an_item_that_is_not_plain_is_read_by_its_wire(tmp_path):
+    image = {"type": "image_url", "image_url": {"url": "https://example.com/a.png"}}
+    session = await read_one(write(tmp_path / "chat.jsonl", [{"role": "user", "content": [image]}]))
+    assert session.of(events.MessageAppended)[0].message.parts == (Image("https://example.com/a.png"),)
