@@ -130,7 +130,10 @@ class State(Value, frozen=True):
         return policy.trigger(self.window(policy))
 
     def refusal_of(self, digest: str, cap: int | None) -> Refusal | None:
-        return next((refusal for refusal in reversed(self.refusals) if refusal.covers(digest, cap)), None)
+        for refusal in reversed(self.refusals):
+            if refusal.covers(digest, cap):
+                return refusal
+        return None
 
     def without_past(self) -> "State":
         return self if self.view.past is None else replace(self, view=replace(self.view, past=None))

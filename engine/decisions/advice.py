@@ -44,8 +44,8 @@ def _after_acceptance(state: State, policy: Policy, reply: Completion) -> Iterat
         )
         if target != policy.target_window:  # or else this very hint has been applied
             yield Hint("provider_dropping", text, {"highest_input": highest}, "target_window", target)
-    first, trigger = state.baseline.first_after_fold, state.trigger(policy)
-    if first and trigger and first > trigger and first == state.baseline.tokens:
+    first = state.baseline.first_after_fold
+    if first and first == state.baseline.tokens and (trigger := state.trigger(policy)) and first > trigger:
         text = (
             f"After a fold the context is {first:,} tokens, still above the trigger of {trigger:,}. "
             "Folds wait until it has grown. Raise the target, or shorten the system text, tools and pins."

@@ -7,7 +7,7 @@ the intent of the next thus share a commit. If a commit fails, all that is not d
 import asyncio
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from functools import partial, reduce
+from functools import partial
 
 import msgspec
 
@@ -53,9 +53,14 @@ class Journal:
 
     def stage(self, *events: Event) -> None:
         """All of `events`, or none. The state evolves from their bytes, exactly as a rebuild will."""
+        state, payloads, stored = self.state, [], []
+        for event in events:
+            payload, event = codec.as_stored(event)
+            state = evolve(state, event)
+            payloads.append(payload)
+            stored.append(event)
         if events:
-            payloads, stored = zip(*map(codec.as_stored, events), strict=True)
-            self._add(payloads, stored, reduce(evolve, stored, self.state))
+            self._add(payloads, stored, state)
 
     async def stage_command(self, command: Callable[[State], list[Event]]) -> None:
         """As `stage`, for the events that `command` gives. If they are many, other tasks run meanwhile."""

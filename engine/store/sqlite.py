@@ -17,6 +17,7 @@ from foldlog.projections.events import Forked
 
 T = TypeVar("T")
 
+_FAILURES = sqlite3.Error, OverflowError, OSError
 _ROWS_PER_INSERT = 140  # seven variables each, under the 999 that any build allows
 
 _HEAD, _ELDER_HEAD = (tables.HEAD.replace("?", column) for column in ("NEW.session", "NEW.elder"))
@@ -56,12 +57,14 @@ class FileDatastore(SQLiteDatastore):
     def explaining(self, verb: str) -> Iterator[None]:
         try:
             yield
-        except sqlite3.IntegrityError as error:
-            raise IntegrityError(error) from error
-        except (sqlite3.DataError, OverflowError) as error:
-            raise DataError(error) from error
-        except (sqlite3.Error, OSError) as error:
-            raise sqlite_file.explain(error, self.path, verb) from error
+        except _FAILURES as error:
+            raise self._explained(error, verb) from error
+
+    def fetch(self, connection: sqlite3.Connection, query: str, values: Sequence[object]) -> list[Any]:
+        try:
+            return connection.execute(in_dialect(query), values).fetchall()
+        except _FAILURES as error:
+            raise self._explained(error, "read" if connection is self.reading else "write to") from error
 
     @contextmanager
     def transaction(self, *, commit: bool) -> Iterator[SQLiteCursor]:
@@ -75,6 +78,13 @@ class FileDatastore(SQLiteDatastore):
 
     def close(self) -> None:
         self._connections.close()
+
+    def _explained(self, error: Exception, verb: str) -> Exception:
+        if isinstance(error, sqlite3.IntegrityError):
+            return IntegrityError(error)
+        if isinstance(error, sqlite3.DataError | OverflowError):
+            return DataError(error)
+        return sqlite_file.explain(error, self.path, verb)
 
 
 class FileRecorder(tables.Tables, SQLiteApplicationRecorder):
@@ -162,12 +172,10 @@ class FileRecorder(tables.Tables, SQLiteApplicationRecorder):
             return work()
 
     def _select(self, query: str, *values: object) -> list[Any]:
-        with self.datastore.explaining("read"):
-            return self.datastore.reading.execute(in_dialect(query), values).fetchall()
+        return self.datastore.fetch(self.datastore.reading, query, values)
 
     def _execute(self, query: str, *values: object) -> list[Any]:
-        with self.datastore.explaining("write to"):
-            return self.datastore.writing.execute(in_dialect(query), values).fetchall()
+        return self.datastore.fetch(self.datastore.writing, query, values)
 
     def _replace_snapshots(self, query: str, rows: list[tuple[object, ...]]) -> None:
         with self.datastore.transaction(commit=True) as cursor:
