@@ -82,9 +82,11 @@ def _summariser_window(state: State, policy: Policy) -> int | None:
 
 def _room_after_rejection(state: State, policy: Policy) -> int | None:
     """What is known to fit, when a rejection named no window. Any declared one is then in doubt."""
+    if state.summariser or not state.refusals:
+        return None
     mark, learned = measure(state), state.calibration
     refusal = standing_refusal(state, policy, mark)
-    if refusal is None or learned.believes(refusal.failure) or state.summariser:
+    if refusal is None or learned.believes(refusal.failure):
         return None
     rejected = expected_input(learned, mark.weight) + (refusal.max_output_tokens or 0)
     if learned.heaviest is None:
