@@ -19,6 +19,8 @@ from benchmarks.workload import source
 
 _ENOUGH_SECONDS = 10
 """A contender that has spent this long on a measure takes no further pass."""
+_LEAST_PASSES = 2
+"""The first one seeds and warms up, so it is never the only one."""
 
 
 def take(
@@ -37,7 +39,7 @@ def _take(measure: Measure, processes: dict[Contender, Executor], passes: int, f
     spent_seconds = dict.fromkeys(processes, 0.0)
     for number in range(passes):
         for contender in reversed(processes) if number % 2 else processes:
-            if spent_seconds[contender] < _ENOUGH_SECONDS:
+            if number < _LEAST_PASSES or spent_seconds[contender] < _ENOUGH_SECONDS:
                 with (
                     _new_process()
                     if measure.needs_new_process

@@ -20,7 +20,9 @@ _TIMED = "from time import perf_counter as now; start = now(); {}; print(now() -
 def measures(size: Size) -> Iterator[Measure]:
     for messages in size(400), size(1_000):
         row = Row(f"Disk per byte of content, {messages:,} messages", "bytes", 2)
-        yield Measure((row,), partial(_disk, messages), _is_a_product, passes=1)
+        yield Measure((row,), partial(_disk, messages, 1), _is_a_product, passes=1)
+    row = Row(f"Disk per byte of content, {size(400):,} messages, reopened halfway", "bytes")
+    yield Measure((row,), partial(_disk, size(400), 2), _is_a_product, passes=1)
     row = Row(f"Memory per open session, {size(1_000):,} messages", "MB", 2)
     yield Measure((row,), partial(_memory, size(1_000)), _is_a_product, passes=1)
     yield Measure((Row("Import", "ms", 4),), _import, everyone)
@@ -31,11 +33,12 @@ def _is_a_product(contender: Contender) -> bool:
     return contender.role != "floor"
 
 
-async def _disk(messages: int, bench: Bench) -> list[Samples]:
+async def _disk(messages: int, turns: int, bench: Bench) -> list[Samples]:
     """Of turns that are really played, with the write-ahead log moved into the database."""
     file, count = bench.new_file(), messages // 2
-    async with bench.contender.loop(file) as loop:
-        await loop.play(SESSION, Script(count))
+    for earlier in range(0, count, count // turns):
+        async with bench.contender.loop(file) as loop:
+            await loop.play(SESSION, Script(count // turns, earlier))
     with closing(sqlite3.connect(file)) as database:
         database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
     return [[file.stat().st_size / sum(round.content_bytes for round in rounds(count))]]

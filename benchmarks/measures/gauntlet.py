@@ -1,4 +1,4 @@
-"""Scenarios of overflow that an independent provider scores, if FOLDLOG_GAUNTLET names its folder."""
+"""Scenarios of overflow that a separate provider scores, if FOLDLOG_GAUNTLET names its folder."""
 
 import json
 import os

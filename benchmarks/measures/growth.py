@@ -14,8 +14,8 @@ from foldlog.projections.outgoing import request_of
 def measures(size: Size) -> Iterator[Measure]:
     for messages in size(100), size(1_000), size(10_000):
         rows = (
-            Row(f"At {messages:,} messages: step, less building its request", "ms"),
-            Row(f"At {messages:,} messages: building the request", "ms"),
+            Row(f"At {messages:,} messages: step", "ms"),
+            Row(f"At {messages:,} messages: of that, building the request", "ms"),
             Row(f"At {messages:,} messages: encoding it for Chat Completions", "ms"),
         )
         yield Measure(rows, partial(_trial, messages, size(STEPS)))
@@ -30,8 +30,7 @@ async def _trial(messages: int, steps: int, bench: Bench) -> list[Samples]:
     chat = OpenAIChat(MODEL, base_url="http://127.0.0.1/v1")  # never asked
     encode = partial(chat.wire.encode_request, chat.connection, build())
     building = [_time_ms(build) for _ in whole]
-    rest = [step_ms - building_ms for step_ms, building_ms in zip(whole, building, strict=True)]
-    return [rest, building, [_time_ms(encode) for _ in whole]]
+    return [whole, building, [_time_ms(encode) for _ in whole]]
 
 
 def _time_ms(work: Callable[[], object]) -> float:

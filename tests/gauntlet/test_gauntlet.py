@@ -1,4 +1,4 @@
-"""The library against an independent provider, which scores a long tool loop from the outside."""
+"""The library against a separately written provider, which scores a long tool loop from the outside."""
 
 import json
 import os
