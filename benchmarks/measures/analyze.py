@@ -19,6 +19,13 @@ _TRANSCRIPTS = {
     "chat messages as JSON Lines": (transcripts.chat_messages, False),
     "chat messages as one document": (transcripts.chat_messages, True),
 }
+# A process inherits its parent's peak of memory, so a small one starts the command.
+_METER = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(used.ru_utime + used.ru_stime, used.ru_maxrss)
+"""
 
 
 def measures(size: Size) -> Iterator[Measure]:
@@ -33,18 +40,14 @@ async def _analysis(
 ) -> list[Samples]:
     transcripts.write(file := bench.scratch / "transcript", rows, size_bytes, as_document=as_document)
     caching = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}  # an editable install has no bytecode at first
-    command = [sys.executable, "-m", "foldlog", "analyze", str(file)]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL, env=caching) as process:
-        _, status, used = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError("foldlog analyze failed")
-    seconds = used.ru_utime + used.ru_stime
-    peak_bytes = used.ru_maxrss * (1 if sys.platform == "darwin" else 1_024)
+    command = [sys.executable, "-c", _METER, sys.executable, "-m", "foldlog", "analyze", str(file)]
+    seconds, peak = map(float, subprocess.check_output(command, env=caching).split())
+    peak_bytes = peak * (1 if sys.platform == "darwin" else 1_024)
     return [[seconds], [seconds / _parsing_seconds(file, as_document)], [peak_bytes / 1e6]]
 
 
 def _parsing_seconds(path: Path, as_document: bool) -> float:
-    """A document's items are parsed one by one too, or this process's peak would pass for its child's."""
+    """A document has an item on each line, and they are parsed one by one too."""
     start = time.process_time()
     with path.open("rb") as file:
         for line in file:

@@ -5,7 +5,7 @@ from collections import Counter
 from msgspec import Struct
 
 from foldlog.replay.forensics.diagnosis import diagnose
-from foldlog.replay.forensics.facts import Happening, RequestFacts
+from foldlog.replay.forensics.facts import ACCEPTED, Happening, RequestFacts
 from foldlog.replay.forensics.findings import Incident
 from foldlog.replay.forensics.survey import Survey
 from foldlog.replay.wording import counted
@@ -28,7 +28,7 @@ class Counts(Struct, frozen=True):
 
     @classmethod
     def of(cls, survey: Survey) -> "Counts":
-        billed = [request for request in survey.requests if request.has_usage]
+        billed = [request for request in survey.requests if request.output_tokens is not None]
         peak = max([request.input_tokens for request in billed if request.measured], default=None)
         folds = sum(happening.kind == "fold" for happening in survey.happenings)
         return cls(len(billed), len(survey.requests), peak, folds, survey.tool_calls)
@@ -62,7 +62,7 @@ class Account(Struct, kw_only=True):
 
     @classmethod
     def of(cls, survey: Survey, source: str) -> "Account":
-        incidents = diagnose(survey)
+        incidents, counts = diagnose(survey), Counts.of(survey)
         for incident in incidents:
             incident.source = source
         return cls(
@@ -70,10 +70,10 @@ class Account(Struct, kw_only=True):
             source=source,
             model=survey.model,
             imported=survey.imported,
-            counts=Counts.of(survey),
+            counts=counts,
             largest_input_tokens=max([request.input_tokens for request in survey.requests], default=0),
             incidents=incidents,
-            notes=_notes(survey, incidents),
+            notes=_notes(survey, counts, incidents),
             requests=survey.requests,
             happenings=survey.happenings,
         )
@@ -108,19 +108,19 @@ class Family(Struct):
         return worst.severity if worst else 0, len(self.incidents), self.root.counts.peak_input_tokens or 0
 
 
-def _notes(survey: Survey, incidents: list[Incident]) -> list[str]:
+def _notes(survey: Survey, counts: Counts, incidents: list[Incident]) -> list[str]:
     """What was odd, and is no incident."""
-    requests, outcomes = survey.requests, Counter(request.outcome for request in survey.requests)
+    requests, outcomes = survey.requests, Counter([request.outcome for request in survey.requests])
     retried = outcomes["failed"] + outcomes["rejected"] + outcomes["cut_by_window"]
     retried -= sum(incident.failed_requests for incident in incidents)
-    uncounted = sum(request.accepted and not request.has_usage for request in requests)
+    uncounted = sum(outcomes[outcome] for outcome in ACCEPTED) - counts.requests
     of_requests = {
         "met a passing fault": retried,
         "had the reply cut short": outcomes["cut"],
         "had no outcome": outcomes["interrupted"] + outcomes["unanswered"],
         "had no count of input tokens": uncounted if uncounted < len(requests) or not survey.imported else 0,
-        "ran the provider's own tools, whose count is no size": sum(
-            each.has_usage and not each.measured for each in requests
+        "ran the provider's own tools, whose count is no size": len(
+            [each for each in requests if not each.measured and each.output_tokens is not None]
         ),
     }
     notes = [f"{counted(count, 'request')} {what}." for what, count in of_requests.items() if count]

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable
-from functools import partial
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -12,6 +11,7 @@ from foldlog.replay.forensics.accounts import Counts, Family
 from foldlog.replay.forensics.discretion import Discretion
 from foldlog.replay.forensics.families import read_families
 from foldlog.replay.forensics.findings import Incident
+from foldlog.replay.forensics.inventory import EntriesNeeded
 from foldlog.replay.pages import NoSuchSession, OddLines, Source
 from foldlog.replay.sources import find_sources
 from foldlog.replay.wording import counted, rounded
@@ -30,6 +30,7 @@ OnProgress = Callable[[int, int], None]
 class Analysis(Struct, kw_only=True):
     source: str
     redacted: bool
+    charts: bool
     formats: list[str] = field(default_factory=list)
     families: list[Family] = field(default_factory=list)
     """Worst first."""
@@ -105,22 +106,32 @@ async def analyze(
     *,
     session: str | None = None,
     redact: bool = False,
+    charts: bool = True,
     on_progress: OnProgress = lambda done, total: None,
 ) -> Analysis:
-    """With `session`, only that one and its children. With `redact`, no content or name is kept."""
+    """With `session`, only that one and its children. With `redact`, no content or name is kept.
+
+    Without `charts` it is quicker and finds the same, but lacks what a report shows of each request.
+    """
     found, discretion = await find_sources(source), Discretion(redact)
     name = os.fspath(source) if found.is_folder else found.sources[0].name
-    analysis = Analysis(source=discretion.name("source", name), redacted=redact)
+    analysis = Analysis(source=discretion.name("source", name), redacted=redact, charts=charts)
     for path, reason in found.skipped.items():
         _skip(analysis, discretion.name("source", path), reason, discretion)
     done, total = 0, sum(each.size_bytes for each in found.sources)
 
-    def report_progress(done: int, each: Source) -> None:
-        on_progress(done + each.read_bytes, total)
+    async def families_in(each: Source) -> list[Family]:
+        def on_page() -> None:
+            on_progress(done + each.read_bytes, total)
+
+        try:
+            return await read_families(each, session, discretion, charts, on_page)
+        except EntriesNeeded:  # describing every request as it passes needs no old ones
+            return await read_families(each, session, discretion, True, on_page)
 
     for each in found.sources:
         try:
-            families = await read_families(each, session, discretion, partial(report_progress, done, each))
+            families = await families_in(each)
             if each.damage and (session in each.damage or not families):
                 raise next(iter(each.damage.values()))
             _take(analysis, each, families, discretion)

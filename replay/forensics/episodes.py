@@ -1,8 +1,10 @@
 """Episodes: the requests that went wrong in one way, between one accepted step and the next."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from operator import attrgetter
 
 from foldlog.projections.answers import FailureKind
 from foldlog.projections.policy import Policy
@@ -75,18 +77,19 @@ class Episode:
 
 def episodes(survey: Survey) -> Iterator[Episode]:
     """A passing fault that a retry cured is none."""
-    last_accepted: RequestFacts | None = None
-    failed: dict[str, list[RequestFacts]] = {}
-    for request in [*survey.requests, None]:
-        if request and (request.error or request.outcome == "cut_by_window"):
-            way = request.error.kind if request.error and request.outcome == "failed" else "size"
-            failed.setdefault(way, []).append(request)
-        elif request is None or (request.accepted and not request.is_summary):
-            for requests in failed.values():
-                episode = Episode(survey, requests, last_accepted, request)
-                if not _is_passing(episode):
-                    yield episode
-            last_accepted, failed = request, {}
+    wrong = [request for request in survey.requests if request.error or request.outcome == "cut_by_window"]
+    failed: dict[tuple[int, str], list[RequestFacts]] = {}
+    sound = [step for step in survey.steps() if step.outcome != "cut_by_window"] if wrong else []
+    for request in wrong:
+        way = request.error.kind if request.error and request.outcome == "failed" else "size"
+        steps_before = bisect_left(sound, request.number, key=attrgetter("number"))
+        failed.setdefault((steps_before, way), []).append(request)
+    for (at, _), requests in failed.items():
+        episode = Episode(
+            survey, requests, sound[at - 1] if at else None, next(iter(sound[at : at + 1]), None)
+        )
+        if not _is_passing(episode):
+            yield episode
 
 
 def _is_passing(episode: Episode) -> bool:

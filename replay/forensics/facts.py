@@ -5,6 +5,7 @@ from operator import attrgetter
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from foldlog.projections.answers import FailureKind
 
@@ -19,6 +20,7 @@ ITEM_LABELS: dict[ItemKind, str] = {
 }
 Outcome = Literal["accepted", "cut", "cut_by_window", "rejected", "failed", "interrupted", "unanswered"]
 """`rejected` is for size. Any other error is `failed`."""
+ACCEPTED: tuple[Outcome, ...] = ("accepted", "cut", "cut_by_window")
 HappeningKind = Literal[
     "fold", "fold_failed", "truncation", "unfold", "revision", "stop", "retry", "new_model", "new_policy"
 ]
@@ -52,6 +54,9 @@ class Makeup(Struct, frozen=True, gc=False):
     result: int = 0
 
 
+UNDESCRIBED = Makeup()
+
+
 class ErrorFacts(Struct, frozen=True, omit_defaults=True, gc=False):
     kind: FailureKind
     text: str
@@ -75,31 +80,34 @@ class RequestFacts(Struct, omit_defaults=True, gc=False):
     """As the session knew it then: declared, or learned."""
     trigger: int | None
     baseline: int | None
-
     weight: int
-    makeup: Makeup
-    largest: tuple[Item, ...]
-    added: tuple[Item, ...]
-    """Since the last main request. Only the heaviest are kept, of `added_count`."""
-    added_count: int
-    removed_count: int
+    stated_window: int | None
+    """What an error of this model said, before or after this request."""
+    input_tokens: int
+    max_density: float
+    """Where the source lacks part of a request, its items explain only part of the count."""
+    removed_count: int = 0
+    """The items that left since the last main request."""
 
-    input_tokens: int = 0
-    density: float = 0.0
-    """Estimated tokens for each unit of an item's weight."""
+    # Without charts, these four are filled in only where an incident may need them
+    makeup: Makeup = UNDESCRIBED
+    largest: tuple[Item, ...] = ()
+    added: tuple[Item, ...] = ()
+    """Since the last main request. Only the heaviest are kept, of `added_count`."""
+    added_count: int = 0
+
     measured: bool = False
     """The provider counted `input_tokens`. Otherwise they are an estimate."""
     output_tokens: int | None = None
+    """From any usage, also one whose input is a sum over the passes of the provider's own tools."""
     outcome: Outcome = "unanswered"
     error: ErrorFacts | None = None
-    stated_window: int | None = None
-    """What an error of this model said, before or after this request."""
     flat: bool = False
     """The view had grown, and the provider's count had not."""
 
     @property
     def accepted(self) -> bool:
-        return self.outcome in ("accepted", "cut", "cut_by_window")
+        return self.outcome in ACCEPTED
 
     @property
     def real_window(self) -> int | None:
@@ -107,9 +115,10 @@ class RequestFacts(Struct, omit_defaults=True, gc=False):
         return self.stated_window or self.window
 
     @property
-    def has_usage(self) -> bool:
-        """It may still not be `measured`: with the provider's own tools, the input is a sum over passes."""
-        return self.output_tokens is not None
+    def density(self) -> float:
+        """Estimated tokens for each unit of an item's weight."""
+        weight = max(self.weight, sum(astuple(self.makeup))) if self.is_summary else self.weight
+        return min(self.input_tokens / (weight or 1), self.max_density)
 
     def tokens_of(self, weight: int) -> int:
         """An estimate."""

@@ -15,7 +15,7 @@ _FORK_POINTS_KEPT = 32
 
 
 async def read_families(
-    source: Source, session: str | None, discretion: Discretion, on_page: Callable[[], None]
+    source: Source, session: str | None, discretion: Discretion, charts: bool, on_page: Callable[[], None]
 ) -> list[Family]:
     """Of every session, or only of `session` and its descendants."""
     surveys: dict[str, Survey] = {}
@@ -26,8 +26,8 @@ async def read_families(
         async for page in pages:
             id = page.session
             if id not in surveys:
-                surveys[id] = Survey(id, discretion)
-            surveys[id].read(page, forks.keep)
+                surveys[id] = Survey(id, discretion, charts, forks.keep)
+            surveys[id].read(page)
             if page.last:
                 accounts[id] = Account.of(surveys[id], discretion.name("source", page.file or source.name))
             on_page()

@@ -1,19 +1,21 @@
-"""What the view is made of. Each entry is looked at once, however often the view is rearranged."""
+"""What requests were made of. Most are never shown, so each is described only when that is asked for."""
 
 from collections.abc import Iterable, Sequence
 from copy import copy
 from itertools import accumulate
 from operator import attrgetter
 
-from msgspec.structs import replace
+from msgspec import Struct
+from msgspec.structs import astuple, replace
 
 from foldlog.projections.entries import Entries, Entry
+from foldlog.projections.events import SummaryPlan
 from foldlog.projections.messages import Text, ToolCall
 from foldlog.projections.setup import Connection
 from foldlog.projections.state import State
 from foldlog.projections.weight import weigh, weigh_tools
 from foldlog.replay.forensics.discretion import Discretion
-from foldlog.replay.forensics.facts import Item, ItemKind, Makeup
+from foldlog.replay.forensics.facts import UNDESCRIBED, Item, ItemKind, Makeup, RequestFacts
 
 ITEMS_KEPT = 6
 
@@ -22,24 +24,19 @@ _KINDS: dict[str, ItemKind] = {"system": "system", "user": "user", "assistant": 
 _weight = attrgetter("weight")
 
 
-class Contents:
-    """The sums and the largest items of one request."""
+class EntriesNeeded(Exception):
+    """The request holds entries that its state has forgotten, and that no earlier description covered."""
 
-    def __init__(self, items: Sequence[Item] = ()) -> None:
-        self.largest: tuple[Item, ...] = ()
-        self.weights = [0] * len(_SLOTS)
-        self._to_beat = 0
-        self.add(items)
 
-    def add(self, items: Sequence[Item]) -> None:
-        weights, to_beat, contenders = self.weights, self._to_beat, []
-        for item in items:
-            weights[_SLOTS[item.kind]] += item.weight
-            if item.weight > to_beat:
-                contenders.append(item)
-        if contenders:
-            self.largest = heaviest([*self.largest, *contenders])
-            self._to_beat = self.largest[-1].weight if len(self.largest) == ITEMS_KEPT else 0
+class _Sent(Struct, gc=False):
+    """A main request, with all that it takes to describe it later."""
+
+    request: RequestFacts
+    state: State
+    stretch: int
+    """The position of the first request since which the view has only grown."""
+    entries: int
+    """How many it held, forgotten ones included."""
 
 
 class Inventory:
@@ -50,55 +47,92 @@ class Inventory:
 
     def copy(self, lines: Sequence[int | None]) -> "Inventory":
         twin = copy(self)
-        twin._lines, twin._shown, twin.contents = lines, [*self._shown], copy(self.contents)
-        twin.contents.weights = [*self.contents.weights]
+        twin._lines, twin._recent, twin._items = lines, [*self._recent], [*self._items]
         return twin
 
     def forget(self) -> None:
-        """All of these are of the last main request."""
-        self.contents = Contents()
-        self._opening: list[Item] = []
-        self._entries = Entries()
-        self._shown: list[Item] = []
-        """One for each message of the entries."""
-        self._connection: Connection | None = None
+        self._recent: list[_Sent] = []
+        """The last accepted step, and every main request after it."""
+        self._described: _Sent | None = None
+        self._items: list[Item] = []
+        """One for each message in the entries of the request that was described last."""
 
-    def update(self, state: State) -> tuple[list[Item], int]:
-        """Moves on to the main request that `state` would send. Gives what came, and how many items went."""
-        if not state.mark:
-            return self._rearranged(state)
-        self._entries = state.view.entries
-        added = self._items(self._entries.since(state.mark.entries), state.connection)
-        self._shown += added
-        self.contents.add(added)
-        return added, 0
+    def sent(self, request: RequestFacts, state: State) -> None:
+        """Notes a main request, and the state just before it."""
+        entries = state.view.entries.length
+        last = self._recent[-1] if self._recent else None
+        if last and state.mark:
+            self._recent.append(
+                _Sent(request, state, last.stretch, last.entries + entries - state.mark.entries)
+            )
+        else:
+            self._recent.append(_Sent(request, state, request.position, entries))
+            self._compare(request, last.state if last else State(), state)
 
-    def of_summary(self, state: State, start: int, stop: int) -> Contents:
-        entries = tuple(state.view.entries)[start:stop]
-        return Contents(self._opening_of(state) + self._items(entries, state.connection))
+    def step_accepted(self) -> None:
+        del self._recent[:-1]
 
-    def _rearranged(self, state: State) -> tuple[list[Item], int]:
-        connection, starts = state.connection, accumulate(map(len, self._entries), initial=0)
-        # What a reply weighs depends on the model.
-        known = dict(zip(map(id, self._entries), starts)) if connection is self._connection else {}  # noqa: B905
-        opening, shown, fresh = self._opening_of(state), list[Item](), list[Item]()
+    def describe_recent(self) -> None:
+        for sent in self._recent:
+            self._describe(sent)
+
+    def describe_last(self) -> None:
+        self._describe(self._recent[-1])
+
+    def describe_summary(self, request: RequestFacts, state: State, plan: SummaryPlan) -> None:
+        entries = tuple(state.view.entries)[plan.start : plan.stop]
+        _sum_up(request, self._opening_of(state) + self._items_of(entries, state.connection))
+
+    def _describe(self, sent: _Sent) -> None:
+        """Each entry is looked at once, however many requests hold it."""
+        request, state, last = sent.request, sent.state, self._described
+        if request.makeup is not UNDESCRIBED:
+            return
+        entries = state.view.entries
+        if last and last.stretch == sent.stretch and last.entries <= sent.entries:
+            if (start := entries.length - (sent.entries - last.entries)) < 0:
+                raise EntriesNeeded
+            self._items += (items := self._items_of(entries.since(start), state.connection))
+            _sum_up(request, items, last.request)
+        else:
+            if entries.length < sent.entries:
+                raise EntriesNeeded
+            self._items = self._items_again(state)
+            _sum_up(request, self._opening_of(state) + self._items)
+        self._described = sent
+        if state.mark and sent.stretch != request.position:
+            messages = sum(map(len, entries.since(state.mark.entries)))
+            _note_added(request, self._items[len(self._items) - messages :])
+
+    def _items_again(self, state: State) -> list[Item]:
+        """Those of a view that was rearranged since the last description."""
+        last = self._described
+        old = last.state.view.entries if last and last.state.connection is state.connection else Entries()
+        starts = dict(zip(map(id, old), accumulate(map(len, old), initial=0), strict=False))
+        items: list[Item] = []
         for entry in state.view.entries:
-            if (start := known.get(id(entry))) is None:
-                fresh += (items := self._items((entry,), connection))
+            if (start := starts.get(id(entry))) is None:
+                items += self._items_of([entry], state.connection)
             else:
-                items = self._shown[start : start + len(entry)]
-            shown += items
-        before, came = self._opening + self._shown, opening + fresh
-        positions = {item.position for item in came}
-        again = {item for item in before if item.position in positions}
-        added = [item for item in came if item not in again]
-        self._opening, self._entries, self._shown = opening, state.view.entries, shown
-        self._connection, self.contents = connection, Contents(opening + shown)
-        return added, len(before) + len(added) - len(opening) - len(shown)
+                items += self._items[start : start + len(entry)]
+        return items
+
+    def _compare(self, request: RequestFacts, old: State, new: State) -> None:
+        """What came and what went. A message that is written anew, and looks the same, did neither."""
+        was, now = old.view.entries, new.view.entries
+        same = set(map(id, was)) if old.connection is new.connection else set()  # weights depend on the model
+        fresh = {entry[0].position: entry for entry in now if id(entry) not in same}
+        opening, old_opening = self._opening_of(new), self._opening_of(old)
+        rewritten = [entry for entry in was if entry[0].position in fresh]
+        known = {*old_opening, *self._items_of(rewritten, old.connection)}
+        came = opening + self._items_of(fresh.values(), new.connection)
+        _note_added(request, [item for item in came if item not in known])
+        stayed = len(opening) + sum(map(len, now)) - request.added_count
+        request.removed_count = len(old_opening) + sum(map(len, was)) - stayed
 
     def _opening_of(self, state: State) -> list[Item]:
         def items(kind: ItemKind, messages: Entry) -> list[Item]:
-            return [replace(item, kind=kind) for item in self._items([messages], state.connection)]
+            return [replace(item, kind=kind) for item in self._items_of([messages], state.connection)]
 
         fixed = items("system", state.fixed_messages)
         if weight := weigh_tools(state.tools):
@@ -106,14 +140,13 @@ class Inventory:
             fixed.append(Item("tools", weight, weight, preview=names))
         return fixed + items("summary", state.view.preface)
 
-    def _items(self, entries: Iterable[Entry], connection: Connection) -> list[Item]:
+    def _items_of(self, entries: Iterable[Entry], connection: Connection) -> list[Item]:
         items, discretion, lines = [], self._discretion, self._lines
         calls: dict[str | None, ToolCall] = {}
         for entry in entries:
             for message in entry:
                 characters, about, tool = 0, "", ""
-                if message.call_id in calls:
-                    call = calls[message.call_id]
+                if call := calls.get(message.call_id):
                     about, tool = call.arguments, discretion.name("tool", call.name)
                 for part in message.parts:
                     if type(part) is Text:
@@ -128,5 +161,23 @@ class Inventory:
         return items
 
 
-def heaviest(items: Iterable[Item]) -> tuple[Item, ...]:
+def _sum_up(request: RequestFacts, items: list[Item], earlier: RequestFacts | None = None) -> None:
+    """The request holds these items, and all those of the `earlier` one."""
+    weights = [*astuple(earlier.makeup if earlier else Makeup())]
+    largest = earlier.largest if earlier else ()
+    to_beat, contenders = largest[-1].weight if len(largest) == ITEMS_KEPT else 0, []
+    for item in items:
+        weights[_SLOTS[item.kind]] += item.weight
+        if item.weight > to_beat:
+            contenders.append(item)
+    request.makeup = Makeup(*weights)
+    request.largest = _heaviest([*largest, *contenders]) if contenders else largest
+
+
+def _note_added(request: RequestFacts, items: list[Item]) -> None:
+    request.added = tuple(items) if len(items) <= ITEMS_KEPT else _heaviest(items)
+    request.added_count = len(items)
+
+
+def _heaviest(items: list[Item]) -> tuple[Item, ...]:
     return tuple(sorted(items, key=_weight, reverse=True)[:ITEMS_KEPT])

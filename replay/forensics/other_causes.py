@@ -4,12 +4,11 @@ from foldlog.replay.forensics.episodes import Episode
 from foldlog.replay.forensics.facts import ErrorFacts
 from foldlog.replay.forensics.findings import Finding, Fix
 from foldlog.replay.forensics.fixes import DEFAULT
-from foldlog.replay.forensics.survey import Survey
+from foldlog.replay.forensics.survey import PAIR_BREAKS, Survey
 from foldlog.replay.wording import counted, place
 
 KEEP_PAIRS = Fix("Give every call a result, and never cut between them. foldlog's folds keep pairs whole.")
 
-_BREAKS = {"unanswered_call": "A call had no result", "orphan_result": "A result had no call"}
 _OUTAGES = {
     "rate_limit": ("The provider limited the rate of requests.", ""),
     "overloaded": ("The provider was overloaded.", ""),
@@ -49,9 +48,9 @@ def failure_finding(episode: Episode, error: ErrorFacts) -> Finding:
 def pair_breaks(survey: Survey) -> list[tuple[int, str]]:
     """Where the transcript itself has a broken pair: the position, and a sentence."""
     return [
-        (position, f"{_BREAKS[event.kind]} at {place(position, survey.lines[position])}.")
+        (position, f"{PAIR_BREAKS[event.kind]} at {place(position, survey.lines[position])}.")
         for position, event in survey.irregularities
-        if event.kind in _BREAKS
+        if event.kind in PAIR_BREAKS
     ]
 
 

@@ -29,27 +29,22 @@ class Pattern(NamedTuple):
 
 
 def patterns(survey: Survey) -> Iterator[Pattern]:
-    steps = [request for request in survey.requests if request.accepted and not request.is_summary]
+    steps = survey.steps()
     yield from _silent_dropping(survey, steps)
     yield from _fold_loops(survey, steps)
 
 
 def _silent_dropping(survey: Survey, steps: list[RequestFacts]) -> Iterator[Pattern]:
     """One for each stretch between two reductions of the view."""
-    flats: list[RequestFacts] = []
-    highest = 0
-    for step in [*steps, None]:
-        enough = len(flats) >= (IMPORTED_FLATS_IN_A_ROW if survey.imported else FLATS_TO_CONFIRM)
-        if step is None or step.removed_count:
-            if enough:
-                yield _dropping(survey, flats, highest)
-            flats, highest = [], 0
-        elif step.flat:
-            flats.append(step)
-        elif survey.imported and not enough:
-            flats = []
-        if step and step.measured:
-            highest = max(highest, step.input_tokens)
+    needed = IMPORTED_FLATS_IN_A_ROW if survey.imported else FLATS_TO_CONFIRM
+    starts = [at for at, step in enumerate(steps) if step.removed_count]
+    for start, stop in pairwise([-1, *starts, len(steps)]):
+        places = [at for at in range(start + 1, stop) if steps[at].flat]
+        while survey.imported and len(places) >= needed and places[needed - 1] - places[0] >= needed:
+            del places[0]  # it begins no unbroken row
+        if len(places) >= needed:
+            highest = max(step.input_tokens for step in steps[max(start, 0) : stop] if step.measured)
+            yield _dropping(survey, [steps[at] for at in places], highest)
 
 
 def _dropping(survey: Survey, flats: list[RequestFacts], highest: int) -> Pattern:

@@ -3,9 +3,8 @@
 import re
 from collections.abc import Callable
 from copy import copy
+from math import inf
 from typing import NamedTuple
-
-from msgspec.structs import astuple
 
 from foldlog.engine.names import call_key
 from foldlog.projections import events as e
@@ -14,20 +13,20 @@ from foldlog.projections.policy import Policy
 from foldlog.projections.state import State
 from foldlog.replay.forensics.discretion import Discretion
 from foldlog.replay.forensics.facts import (
+    ACCEPTED,
     ErrorFacts,
     Happening,
     HappeningKind,
-    Item,
-    Makeup,
     Outcome,
     RequestFacts,
 )
-from foldlog.replay.forensics.inventory import ITEMS_KEPT, Inventory, heaviest
+from foldlog.replay.forensics.inventory import Inventory
 from foldlog.replay.forensics.ruler import Ruler
 from foldlog.replay.pages import Page
 from foldlog.replay.wording import counted
 
 ERROR_CHARACTERS = 600
+PAIR_BREAKS = {"unanswered_call": "A call had no result", "orphan_result": "A result had no call"}
 _FULL_SHARE = 0.99
 
 _PAIRING = re.compile(
@@ -37,6 +36,10 @@ _PAIRING = re.compile(
     r"|tool (?:call|result).{0,60}(?:no|without) .{0,30}(?:result|call)",
     re.IGNORECASE | re.DOTALL,
 )
+
+
+OnFork = Callable[["Survey", str, State], None]
+"""Gets a fork's source and its state, when all that the fork inherits has been read."""
 
 
 class Result(NamedTuple):
@@ -49,9 +52,10 @@ class Result(NamedTuple):
 
 
 class Survey:
-    def __init__(self, session: str, discretion: Discretion) -> None:
-        self.session, self._discretion = session, discretion
-        self.name = discretion.name("session", session)
+    def __init__(self, session: str, discretion: Discretion, charts: bool, on_fork: OnFork) -> None:
+        """With `charts`, every request is described. Otherwise only those that an incident may name are."""
+        self.session, self._discretion, self._charts = session, discretion, charts
+        self.name, self._on_fork = discretion.name("session", session), on_fork
         self.lines: list[int | None] = [None]
         """By position."""
         self.imported = False
@@ -63,6 +67,8 @@ class Survey:
         self._origin: str | None = None
         self._stated_window: int | None = None
         self._only_grew = self._partly_hidden = False
+        self._wary = False
+        """An incident that no error marks may name the next step."""
         self._start_afresh()
 
     def _start_afresh(self) -> None:
@@ -83,72 +89,74 @@ class Survey:
         twin._inventory, twin._ruler = self._inventory.copy(twin.lines), copy(self._ruler)
         return twin
 
-    def read(self, page: Page, on_fork: Callable[["Survey", str, State], None]) -> None:
-        """`on_fork` is given the source and its state, when all that this session inherits has been read."""
+    def steps(self) -> list[RequestFacts]:
+        """The main requests that were accepted."""
+        return [
+            request for request in self.requests if request.outcome in ACCEPTED and not request.is_summary
+        ]
+
+    def read(self, page: Page) -> None:
         self.lines += page.lines
-        for record, before, after, _ in page.steps():
-            if type(record.event) is e.Forked and record.session == self.session:
-                on_fork(self, record.event.source, before)
+        before = page.before
+        for record, after in zip(page.records, page.states, strict=True):
             _NOTES[type(record.event)](self, record, before, after)
+            before = after
         if page.last:
-            self._estimate_last()
             self._inventory.forget()
 
     def _started(self, record: e.Record, before: State, after: State) -> None:
         assert after.pending
-        started, inventory = after.pending.request, self._inventory
-        self._estimate_last()
+        started, window = after.pending.request, before.window(before.policy)
         self._partly_hidden = started.imported
-        if plan := started.summary:
-            added, removed = list[Item](), 0
-            contents, weight = inventory.of_summary(before, plan.start, plan.stop), started.weight
-        else:
-            added, removed = inventory.update(before)
-            contents, weight = inventory.contents, sum(inventory.contents.weights)
-            self._only_grew &= not removed
-        window = before.window(before.policy)
-        self.requests.append(
-            RequestFacts(
-                len(self.requests) + 1,
-                record.position,
-                self.lines[record.position],
-                record.at_ms,
-                plan is not None,
-                started.digest,
-                started.max_output_tokens,
-                window,
-                before.policy.trigger(window) if not started.imported else None,
-                before.baseline.tokens,
-                weight,
-                Makeup(*contents.weights),
-                contents.largest,
-                tuple(added) if len(added) <= ITEMS_KEPT else heaviest(added),
-                len(added),
-                removed,
-                stated_window=self._stated_window,
-            )
+        request = RequestFacts(
+            len(self.requests) + 1,
+            record.position,
+            self.lines[record.position],
+            record.at_ms,
+            started.summary is not None,
+            started.digest,
+            started.max_output_tokens,
+            window,
+            None if started.imported else before.policy.trigger(window),
+            before.baseline.tokens,
+            started.weight,
+            self._stated_window,
+            self._ruler.estimate(started.weight),
+            self._ruler.density if started.imported else inf,
         )
+        self.requests.append(request)
+        if started.summary:
+            self._inventory.describe_summary(request, before, started.summary)
+            return
+        self._inventory.sent(request, before)
+        if request.removed_count:
+            self._only_grew = False
+        if self._charts or self._wary:
+            self._inventory.describe_last()
 
     def _accepted(self, record: e.Record, before: State, after: State) -> None:
         assert isinstance(record.event, e.ReplyReceived)
         request, reply = self.requests[-1], record.event.completion
         request.outcome = _cut_outcome(request, reply) if reply.cut else "accepted"
         request.flat = after.calibration.flats > before.calibration.flats
-        if reply.usage:
-            request.output_tokens = reply.usage.output_tokens
-            if not reply.usage.server_tools:
-                self._measured(request, reply.usage.input_tokens)
-        if after.round and not request.is_summary:
-            self.tool_calls += len(after.round.statuses)
+        if usage := reply.usage:
+            request.output_tokens = usage.output_tokens
+            if not usage.server_tools:
+                self._measured(request, usage.input_tokens)
         if request.flat or request.outcome != "accepted":
-            self._keep_policy(before)
+            self._went_wrong(before)
+        if not request.is_summary:
+            self._inventory.step_accepted()
+            self._wary = False
+            if after.round:
+                self.tool_calls += len(after.round.statuses)
 
     def _failed(self, record: e.Record, before: State, after: State) -> None:
         assert isinstance(record.event, e.RequestFailed)
         request, failure = self.requests[-1], record.event.failure
         request.outcome = "rejected" if failure.about_size else "failed"
         request.error = self._error_facts(failure)
-        self._keep_policy(before)
+        self._went_wrong(before)
         if failure.kind != "context_overflow":
             return
         if failure.prompt_tokens:
@@ -165,18 +173,9 @@ class Survey:
         if not request.is_summary:
             self._ruler.learn(tokens, request.weight, self._only_grew)
             self._only_grew = True
-        request.measured = True
-        self._size(request, tokens)
-
-    def _estimate_last(self) -> None:
-        """Once it is clear that no count will come, and before the ruler learns from a later one."""
-        if self.requests and not (request := self.requests[-1]).measured:
-            self._size(request, self._ruler.estimate(request.weight))
-
-    def _size(self, request: RequestFacts, tokens: int) -> None:
-        weight = max(request.weight, sum(astuple(request.makeup))) if request.is_summary else request.weight
-        request.input_tokens = tokens
-        request.density = self._ruler.density(tokens, weight, self._partly_hidden)
+        request.input_tokens, request.measured = tokens, True
+        if self._partly_hidden:
+            request.max_density = self._ruler.density
 
     def _error_facts(self, failure: Failure) -> ErrorFacts:
         about_pairing = failure.kind in ("invalid_request", "unknown") and _PAIRING.search(
@@ -193,7 +192,8 @@ class Survey:
             failure.transient,
         )
 
-    def _keep_policy(self, state: State) -> None:
+    def _went_wrong(self, state: State) -> None:
+        self._inventory.describe_recent()
         if state.pending and not state.pending.request.imported:
             self.policies[len(self.requests)] = state.policy
 
@@ -213,6 +213,13 @@ class Survey:
         key = call_key(self.session, before, next(c for c in reply.calls if c.id == result.call_id))
         self.results.append(Result(key, reply.position, record.position, result.is_error))
 
+    def _irregular(self, record: e.Record, before: State, after: State) -> None:
+        assert isinstance(record.event, e.Irregularity)
+        self.irregularities.append((record.position, record.event))
+        if record.event.kind in PAIR_BREAKS and not (self.requests and self.requests[-1].measured):
+            self._inventory.describe_recent()
+            self._wary = True
+
     def _connected(self, record: e.Record, before: State, after: State) -> None:
         self.model = after.connection.model and self._discretion.name("model", after.connection.model)
         self.relayed = after.connection.relayed
@@ -229,11 +236,12 @@ class Survey:
             case e.ParentSet():
                 self.parent = event
             case e.Forked():  # what it inherits belongs to its source's story
+                if record.session == self.session:
+                    self._on_fork(self, event.source, before)
                 self.parent = None
                 self._start_afresh()
-            case e.Irregularity():
-                self.irregularities.append((record.position, event))
             case e.Folded():
+                self._wary = True
                 self._happened("fold", record, before.fold.cause if before.fold else "")
             case e.FoldFailed():
                 self._happened("fold_failed", record, event.reason)
@@ -285,5 +293,6 @@ _NOTES: dict[type[e.Event], Callable[[Survey, e.Record, State, State], None]] = 
     e.RequestInterrupted: Survey._interrupted,
     e.MessageAppended: Survey._appended,
     e.ToolFinished: Survey._tool_finished,
+    e.Irregularity: Survey._irregular,
     e.ConnectionChanged: Survey._connected,
 }

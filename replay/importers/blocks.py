@@ -38,7 +38,7 @@ Content = str | list[Block] | Block | None
 
 def parts_of(content: Content) -> tuple[Part, ...]:
     if isinstance(content, list):
-        return (part_of(content[0]),) if len(content) == 1 else tuple([part_of(block) for block in content])
+        return tuple(map(part_of, content))
     if isinstance(content, Block):
         return (part_of(content),) if content.type else parts_of(content.content)
     return (Text(content),) if content else ()

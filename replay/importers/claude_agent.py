@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from foldlog.engine.providers.classification import classify
 from foldlog.engine.wires.replies import json_text
 from foldlog.projections.answers import Failure, Finish, Usage
 from foldlog.projections.events import Irregularity
@@ -12,6 +11,7 @@ from foldlog.projections.messages import Part, ToolCall
 from foldlog.replay.importers.blocks import Block, Content, parts_of, text_of
 from foldlog.replay.importers.branches import Branches
 from foldlog.replay.importers.claude_rows import Compaction, Row, Said
+from foldlog.replay.importers.importer import failure_of
 from foldlog.replay.importers.scribe import Scribe
 
 OnAgentResult = Callable[["Agent", int, Row, Block], str | None]
@@ -100,7 +100,7 @@ class Agent:
         """No model wrote it: it is an error, or a note such as "No response requested."."""
         self._places[row.uuid] = self.scribe.state.position
         if row.is_api_error_message:
-            self.scribe.fail(classify(row.api_error_status, text_of(said.content)))
+            self.scribe.fail(failure_of(row.api_error_status, text_of(said.content)))
         else:
             self.scribe.say(parts_of(said.content), "assistant")
 
@@ -189,5 +189,5 @@ def _retried_failure(error: Any) -> Failure:
     fields = error if isinstance(error, dict) else {"message": error}
     status = fields.get("status") if isinstance(fields.get("status"), int) else None
     body = fields.get("error") or fields.get("message") or ""
-    failure = classify(status, body if isinstance(body, str) else json_text(body))
+    failure = failure_of(status, body if isinstance(body, str) else json_text(body))
     return Failure("unreachable", body=failure.body) if failure.kind == "unknown" and not status else failure

@@ -6,14 +6,13 @@ from typing import NamedTuple
 
 import msgspec
 
-from foldlog.engine.providers.classification import classify
 from foldlog.projections.answers import Failure
 from foldlog.projections.events import ParentSet
 from foldlog.projections.messages import Text
 from foldlog.replay.importers.blocks import Block, parts_of
 from foldlog.replay.importers.claude_agent import Agent
 from foldlog.replay.importers.claude_rows import AgentReport, Row
-from foldlog.replay.importers.importer import Importer, session_id
+from foldlog.replay.importers.importer import Importer, failure_of, session_id
 from foldlog.replay.pages import Format
 
 _ROW = msgspec.json.Decoder(Row, strict=False)
@@ -133,7 +132,7 @@ def _failure_in(result: Block, report: AgentReport) -> Failure | None:
     if len(text) > _MAX_ERROR_CHARACTERS:
         return None
     if text.startswith(_ERROR_OPENINGS) and (not report.total_tokens or text in _ERROR_OPENINGS):
-        return classify(None, text)
-    if (result.is_error or report.total_tokens == 0) and (failure := classify(None, text)).about_size:
+        return failure_of(None, text)
+    if (result.is_error or report.total_tokens == 0) and (failure := failure_of(None, text)).about_size:
         return failure
     return None

@@ -10,7 +10,6 @@ import msgspec
 from msgspec import Raw, Struct
 from msgspec.structs import replace
 
-from foldlog.engine.providers.classification import classify
 from foldlog.engine.wires.replies import json_text
 from foldlog.projections.answers import Failure, Usage
 from foldlog.projections.entries import Entry
@@ -18,7 +17,7 @@ from foldlog.projections.events import ParentSet
 from foldlog.projections.messages import Message, Opaque, Part, Reasoning, Role, ToolCall
 from foldlog.replay.importers.blocks import ABSENT, Block, Content, json_of, parts_of
 from foldlog.replay.importers.branches import Branches
-from foldlog.replay.importers.importer import Importer, session_id
+from foldlog.replay.importers.importer import Importer, failure_of, session_id
 from foldlog.replay.importers.scribe import Scribe
 from foldlog.replay.pages import Format
 
@@ -298,7 +297,7 @@ def _reply_parts(item: _Payload) -> tuple[Part, ...]:
 def _failure(message: str, info: Any) -> Failure:
     kind, details = next(iter(info.items()), (None, None)) if isinstance(info, dict) else (info, None)
     status = _nested(details, "http_status_code")
-    failure = classify(status if isinstance(status, int) else None, message or str(kind or ""))
+    failure = failure_of(status if isinstance(status, int) else None, message or str(kind or ""))
     return replace(failure, kind="context_overflow") if kind == "context_window_exceeded" else failure
 
 

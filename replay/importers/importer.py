@@ -2,16 +2,21 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from pathlib import Path
 from typing import ClassVar, TypeVar
 
 from foldlog.engine.names import MAX_ID_CHARACTERS
+from foldlog.engine.providers.classification import classify
 from foldlog.projections.events import ParentSet
 from foldlog.replay.importers.lines import Decode, Reader, lines_of
 from foldlog.replay.importers.scribe import Scribe
 from foldlog.replay.pages import Format, Page
 
 T = TypeVar("T")
+
+failure_of = lru_cache(maxsize=64)(classify)
+"""An agent that retries writes the same error over and over."""
 
 
 class Importer(ABC):

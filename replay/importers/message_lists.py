@@ -65,9 +65,9 @@ class MessageList(Importer):
 class _Writer:
     def __init__(self, scribe: Scribe, conversation: Conversation, oddities: Oddities) -> None:
         self._scribe, self._format, self._oddities = scribe, conversation.format, oddities
-        self._run: tuple[Part, ...] | None = None
-        """On the Responses wire, a run of the model's items is one reply."""
-        self._run_usage: Usage | None = None
+        self._reply: tuple[Part, ...] | None = None
+        """On the Responses wire it goes on for as long as the model's items do."""
+        self._usage: Any = None
         if (settings := _decoded(self._format, conversation.fields, [])) is None:
             oddities.note(conversation.first_line, "unreadable settings")
             settings = Request(())
@@ -88,29 +88,26 @@ class _Writer:
         if not messages:
             self._oddities.note(line, "a message of an unexpected shape")
         for message in messages:
-            if message.role == "assistant":
-                self._reply(line, message.parts, _usage_in(usage) if usage else None)
-                if self._format != "openai-responses" or (type(item) is dict and "output" in item):
-                    self._end_reply()
-            else:
+            if message.role != "assistant":
                 self._end_reply()
                 self._scribe.at(line)
                 self._say(message)
+                continue
+            if self._reply is None:
+                self._scribe.at(line)
+                self._scribe.request(self._max_output_tokens)
+            self._reply, self._usage = (self._reply or ()) + message.parts, usage
+            if self._format != "openai-responses" or (type(item) is dict and "output" in item):
+                self._end_reply()
 
     def close(self) -> None:
         self._end_reply()
         self._scribe.close()
 
-    def _reply(self, line: int, parts: tuple[Part, ...], usage: Usage | None) -> None:
-        if self._run is None:
-            self._scribe.at(line)
-            self._scribe.request(self._max_output_tokens)
-        self._run, self._run_usage = (self._run or ()) + parts, usage
-
     def _end_reply(self) -> None:
-        if self._run is not None:
-            self._scribe.reply(self._run, self._run_usage)
-            self._run = None
+        if self._reply is not None:
+            self._scribe.reply(self._reply, _usage_in(self._usage) if self._usage else None)
+            self._reply = None
 
     def _say(self, message: Message) -> None:
         scribe = self._scribe

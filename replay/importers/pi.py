@@ -7,13 +7,12 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from foldlog.engine.providers.classification import classify
 from foldlog.projections.answers import Usage
 from foldlog.projections.events import ToolsChanged
 from foldlog.projections.setup import ToolSpec
 from foldlog.replay.importers.blocks import Content, parts_of, text_of
 from foldlog.replay.importers.branches import Branches
-from foldlog.replay.importers.importer import Importer
+from foldlog.replay.importers.importer import Importer, failure_of
 from foldlog.replay.importers.scribe import Scribe
 from foldlog.replay.pages import Format
 
@@ -148,7 +147,7 @@ class _Tree:
             scribe.abort()
         elif stop == "error":
             scribe.abandon_calls()
-            scribe.fail(classify(None, said.error_message or ""))
+            scribe.fail(failure_of(None, said.error_message or ""))
 
     def _system(self, patch: _Said) -> None:
         scribe = self._scribe

@@ -32,8 +32,9 @@ class Scribe:
         self.closed = False
         self.reductions: list[int] = []
         """The positions of the folds and truncations that can still be undone."""
-        self._page = Page(session, self.state, [], [], [], file=file)
-        self._format = format
+        self._format, self._file = format, file
+        self._page_start = self.state
+        self._steps: list[tuple[e.Record, State, int | None]] = []
         self._line: int | None = None
         self._at_ms, self._timestamp = 0, ""
         self._origin: str | None = None
@@ -55,16 +56,15 @@ class Scribe:
 
     def emit(self, event: e.Event) -> None:
         self.state = state = evolve(self.state, event)
-        page = self._page
-        page.records.append(e.Record(self.session, state.position, self._at_ms, event))
-        page.states.append(state)
-        page.lines.append(self._line)
+        self._steps.append((e.Record(self.session, state.position, self._at_ms, event), state, self._line))
 
     def take_page(self) -> Page | None:
-        page = self._page
-        page.last = self.closed
-        self._page = Page(self.session, self.state, [], [], [], file=page.file)
-        return page if page.records or page.last else None
+        if not (self._steps or self.closed):
+            return None
+        records, states, lines = map(list, zip(*self._steps, strict=True)) if self._steps else ([], [], [])
+        page = Page(self.session, self._page_start, records, states, lines, self.closed, self._file)
+        self._steps, self._page_start = [], self.state
+        return page
 
     # Settings
 
@@ -91,7 +91,7 @@ class Scribe:
     # The conversation
 
     def say(self, parts: tuple[Part, ...], role: Role = "user") -> None:
-        if parts := tuple([part for part in parts if not isinstance(part, ToolCall)]):
+        if parts := tuple([part for part in parts if type(part) is not ToolCall]):
             self._stop_failed_turn()
             if role == "assistant":
                 self.settle_calls()
@@ -114,7 +114,7 @@ class Scribe:
         """Answers `request`. Zero usage means that nothing was measured."""
         reused = []
         for part in parts:
-            if isinstance(part, ToolCall):
+            if type(part) is ToolCall:
                 if part.id in self._call_ids:
                     reused.append(part.id)
                 self._call_ids.add(part.id)

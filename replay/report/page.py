@@ -21,6 +21,8 @@ _OPENING = "<!doctype html"
 
 
 def render_report(analysis: Analysis) -> str:
+    if not analysis.charts:
+        raise Misuse("This analysis was made with charts=False. Analyse again without that for a report.")
     assets = files(__package__) / "assets"
     template, style, script = (
         (assets / name).read_text("utf-8") for name in ("report.html", "report.css", "report.js")

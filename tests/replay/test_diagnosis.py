@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 import foldlog
 from foldlog import Completion, Message, Policy, ProviderError, Usage
-from foldlog.replay import History, analyze, what_if
+from foldlog.replay import History, analyze, render_report, what_if
 from foldlog.replay.forensics.findings import Size
 from foldlog.replay.importers.storing import import_transcript
 from foldlog.replay.importers.transcripts import Transcript
@@ -30,6 +30,7 @@ async def test_a_staged_incident_gets_its_cause_and_the_advice_cures_it(staged, 
     await staged.run(await open_engine())
     incidents = (await analyze(path)).incidents
     assert {incident.cause for incident in incidents} == {staged.cause}
+    assert (await analyze(path, charts=False)).incidents == incidents
 
     if staged.cure:
         advised = replace(staged.policy, **incidents[0].settings)
@@ -277,6 +278,19 @@ async def test_a_broken_pair_in_a_list_of_messages_is_an_incident(tmp_path):
     assert (incident.kind, incident.cause) == ("invalid_request", "broken_tool_pair")
 
 
+async def test_a_long_list_is_not_held_whole_yet_a_late_incident_names_its_first_message(tmp_path):
+    exchange = [{"role": "user", "content": "Go on."}, {"role": "assistant", "content": "Yes."}]
+    said = [{"role": "user", "content": "word " * 800}, *exchange * 300]
+    path = write(tmp_path / "long.jsonl", [*said, {"role": "tool", "tool_call_id": "a"}, *exchange])
+
+    pages = [page async for page in Transcript(path).pages(whole_views=False)]
+    assert max(len(state.view.entries) for page in pages for state in page.states) < 200
+    analysis = await analyze(path, charts=False)
+    assert [(each.request, each.items[0].characters) for each in analysis.incidents] == [(301, 4_000)]
+    with pytest.raises(foldlog.Misuse, match="charts=False"):
+        render_report(analysis)
+
+
 @pytest.fixture
 def transcripts():
     if not os.environ.get("FOLDLOG_CORPUS"):
@@ -295,6 +309,7 @@ async def test_real_transcripts_get_the_right_counts_and_incidents(transcripts):
         kinds = ["context_overflow"] * (facts["overflow_errors"] + facts.get("subagent_overflows", 0))
         kinds += ["invalid_request"] * facts.get("other_errors", 0)
         assert [incident.kind for incident in analysis.incidents] == kinds, name
+        assert (await analyze(transcripts / name, charts=False)).incidents == analysis.incidents, name
 
 
 async def test_a_real_childs_overflow_is_found_behind_its_reported_success(transcripts):

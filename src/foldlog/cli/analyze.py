@@ -28,7 +28,9 @@ async def command(
     redact: Annotated[bool, Option("--redact", help="Leave out all content and names.")] = False,
 ) -> None:
     with _progress_bar() as on_progress, _rare_collections():
-        analysis = await analyze(source, session=session, redact=redact, on_progress=on_progress)
+        analysis = await analyze(
+            source, session=session, redact=redact, charts=bool(html), on_progress=on_progress
+        )
     if html:
         from foldlog.replay import write_report
 
