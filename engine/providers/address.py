@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property, lru_cache
 from urllib.parse import SplitResult, parse_qsl, quote, unquote, urlsplit
 
-from foldlog.engine.providers.credentials import REDACTED, SECRET_NAME
+from foldlog.engine.providers.credentials import REDACTED, SECRET_NAME, secrets_in_path
 from foldlog.projections.errors import InvalidSetting
 
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
@@ -44,7 +44,7 @@ class Address:
         could_hold_secret = len(url.path) > _SHORTEST_REAL_SECRET
         path = self._redact(url.path, _SHORTEST_REAL_SECRET) if could_hold_secret else url.path
         self.endpoint = self._base.removesuffix(url.path) + path
-        """The base URL without its login and query, fit to be recorded."""
+        """The base URL without its login, its query and any key in its path, fit to be recorded."""
 
     @cached_property
     def _secrets(self) -> list[str]:
@@ -83,6 +83,8 @@ def check_header(name: str, value: str) -> None:
 def _secrets(url: SplitResult, headers: Mapping[str, str], proxy: str | None) -> list[str]:
     named = [*headers.items(), *parse_qsl(url.query)]
     values = [_without_scheme(value) for name, value in named if SECRET_NAME.search(name)]
+    for segment in secrets_in_path(url.hostname or "", url.path):
+        values += [segment, unquote(segment)]
     for login in (url, urlsplit(proxy or "")):
         written = login.password or login.username or ""
         values += [written, unquote(written)]

@@ -62,6 +62,15 @@ class _Pool:
         self.session = aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.DummyCookieJar())
         self.users = 0
         self.lifetime = self._lifetime(asyncio.get_running_loop())
+        self.keep_alive: set[str] = set()
+        """The endpoints at which a connection can be trusted after a stream."""
+
+    def note_server(self, endpoint: str, name: str) -> None:
+        """llama-server hangs up after a stream without saying so, which would fail the next request."""
+        if "llama.cpp" in name:
+            self.keep_alive.discard(endpoint)
+        else:
+            self.keep_alive.add(endpoint)
 
     async def _lifetime(self, loop: asyncio.AbstractEventLoop) -> AsyncGenerator[None, None]:
         """A loop closes its suspended generators as it shuts down, so a pool never outlives it."""
@@ -77,7 +86,7 @@ _pools: dict[asyncio.AbstractEventLoop, _Pool] = {}
 
 
 @asynccontextmanager
-async def _borrowed_session() -> AsyncIterator["aiohttp.ClientSession"]:
+async def _borrowed_pool() -> AsyncIterator[_Pool]:
     loop = asyncio.get_running_loop()
     for old_loop in list(_pools):  # a loop that was closed by hand may have skipped its shutdown
         if old_loop.is_closed() and (orphan := _pools.pop(old_loop, None)):
@@ -88,7 +97,7 @@ async def _borrowed_session() -> AsyncIterator["aiohttp.ClientSession"]:
         await anext(pool.lifetime)
     pool.users += 1
     try:
-        yield pool.session
+        yield pool
     finally:
         pool.users -= 1
         if not pool.users and _pools.get(loop) is not pool:
@@ -119,15 +128,13 @@ async def exchange(
     import aiohttp
 
     connect_seconds = min(CONNECT_TIMEOUT_SECONDS, idle_seconds)
-    headers = address.headers
-    if streamed and address.endpoint.startswith("http:"):
-        # llama-server hangs up after a stream without saying so, which would fail the next request.
-        # With no TLS handshake to repeat, a new connection costs next to nothing.
-        headers = {"connection": "close", **headers}
     try:
-        async with _borrowed_session() as session:
+        async with _borrowed_pool() as pool:
+            headers = address.headers
+            if streamed and address.endpoint.startswith("http:") and address.endpoint not in pool.keep_alive:
+                headers = {"connection": "close", **headers}
             async with asyncio.timeout(idle_seconds):  # also covers a server that never reads the request
-                raw = await session.request(
+                raw = await pool.session.request(
                     method or ("GET" if body is None else "POST"),
                     address.url(path),
                     data=io.BytesIO(body) if body and len(body) > _ONE_WRITE_BYTES else body,
@@ -137,6 +144,7 @@ async def exchange(
                     timeout=aiohttp.ClientTimeout(sock_connect=connect_seconds, sock_read=idle_seconds),
                 )
             async with raw:
+                pool.note_server(address.endpoint, raw.headers.get("server", ""))
                 yield Response(raw)
     except aiohttp.ConnectionTimeoutError:
         raise failed("unreachable", f"No connection within {connect_seconds:g} seconds") from None

@@ -15,7 +15,7 @@ from foldlog.engine.wires.registry import WIRES
 from foldlog.projections.errors import ProviderError
 from foldlog.projections.messages import Message
 from foldlog.projections.request import Request
-from tests.engine.providers.loopback import HELLO, STREAMED, Server, ask, greet
+from tests.engine.providers.loopback import HELLO, REPLIES, STREAMED, Server, ask, greet
 from tests.engine.wires.histories import PROVIDERS, as_stream
 
 every_provider = pytest.mark.parametrize("make", PROVIDERS.values())
@@ -86,12 +86,24 @@ async def test_a_provider_built_to_stream_does_so_quietly(server):
     assert (json.loads(server.bodies[0])["stream"], deltas) == (True, [])
 
 
-async def test_a_connection_is_used_again_unless_llama_server_would_have_dropped_it(server):
+@pytest.mark.parametrize(("name", "connections"), [("uvicorn", 1), ("llama.cpp", 2)])
+async def test_a_connection_is_used_again_unless_llama_server_would_have_dropped_it(
+    server, name, connections
+):
+    server.answer(REPLIES["/v1/chat/completions"], headers={"server": name})
     provider = OpenAIChat("model", base_url=server.url)
     for request in (HELLO, HELLO, STREAMED, HELLO):
         await ask(provider, request)
-    first, second, _, after_stream = server.peers
-    assert first == second != after_stream
+    assert len(set(server.peers[:3])) == 1
+    assert len(set(server.peers)) == connections
+
+
+async def test_the_first_stream_from_a_server_has_a_connection_of_its_own(server):
+    provider = OpenAIChat("model", base_url=server.url)
+    for _ in range(3):
+        await ask(provider, STREAMED)
+    first, second, third = server.peers
+    assert first != second == third
 
 
 @every_provider
@@ -216,6 +228,17 @@ async def test_a_login_in_the_url_is_sent_but_not_recorded(server):
     await ask(provider)
     assert server.requests[0].headers["authorization"] == "Basic YW5uOnBAc3M="
     assert provider.connection.endpoint == server.url
+
+
+async def test_a_key_in_the_path_is_sent_but_not_recorded(server, engine, tmp_path):
+    key = "Zm9sZGxvZy1rZXk3x-Qe"
+    provider = OpenAIChat("model", base_url=f"http://{server.host}/{key}/v1", context_window=9_000)
+    server.answer(f"Cannot POST /{key}/v1/chat/completions".encode(), 404, "text/plain")
+    with pytest.raises(ProviderError) as raised:
+        await (await engine.session("test", provider=provider)).run("Hello.")
+    await engine.export_to(tmp_path / "export")
+    assert server.requests[0].path == f"/{key}/v1/chat/completions"
+    assert key not in (tmp_path / "export").read_text() + str(raised.value) + repr(provider)
 
 
 async def test_a_redirect_does_not_take_the_key_elsewhere(server):

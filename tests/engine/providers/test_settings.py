@@ -12,6 +12,7 @@ from foldlog.projections.errors import InvalidSetting
 from tests.engine.providers.loopback import ask
 from tests.engine.providers.test_http import every_provider, hang
 
+HEX, UUID = "9f86d081884c7d659a2feaa0c55ad015", "3f2b8c1e-7a4d-4e9b-b6c0-5d1e2f3a4b5c"
 LOCAL = "http://127.0.0.1:8080/v1"
 
 
@@ -71,6 +72,41 @@ def test_the_host_picks_the_flavor(base_url, flavor):
     found = OpenAIChat("model", base_url=base_url, api_key="key").connection
     assert found.dialect == OpenAIChat("model", base_url=LOCAL, flavor=flavor).connection.dialect
     assert found.replays_reasoning == (flavor != "openai")
+
+
+@pytest.mark.parametrize(
+    "base_url",
+    [
+        "https://relay.example/sk-open-sesame/v1",
+        "https://relay.example/v1/token/opensesame",
+        "https://relay.example/api_key=opensesame/v1",
+        f"https://relay.example/{HEX}/v1",
+        f"https://relay.example/proxy/{UUID}",
+        "https://relay.example/x7Kq-Tb2_nW9zR%2BuL4/v1",
+    ],
+)
+def test_a_key_in_the_path_is_no_part_of_the_connection(base_url):
+    endpoint = OpenAIChat("model", base_url=base_url).connection.endpoint
+    assert [part for part in endpoint.split("/") if part not in base_url.split("/")] == ["[redacted]"]
+
+
+@pytest.mark.parametrize(
+    "base_url",
+    [
+        "https://generativelanguage.googleapis.com/v1beta/openai",
+        "https://dashscope.aliyuncs.com/compatible-mode/v1",
+        "https://one.openai.azure.com/openai/deployments/gpt4o20240806eastus2",
+        "https://aiplatform.googleapis.com/v1/projects/1234567890123456/locations/us-east1/endpoints/openapi",
+        f"https://api.cloudflare.com/client/v4/accounts/{HEX}/ai/v1",
+        f"https://gateway.ai.cloudflare.com/v1/{HEX}/my-gateway/openai",
+        f"https://api.scaleway.ai/{UUID}/v1",
+        "https://api.runpod.ai/v2/k3x9q2m7b4z1w8/openai/v1",
+        "https://host.example/Qwen/Qwen3-235B-A22B-Instruct-2507-FP8/v1",
+        "https://host.example/task-summaries/meta-llama/Meta-Llama-3.1-70B-Instruct/v1",
+    ],
+)
+def test_a_path_with_names_and_ids_is_recorded_as_it_is(base_url):
+    assert OpenAIChat("model", base_url=base_url).connection.endpoint == base_url
 
 
 def test_changing_the_options_afterwards_changes_nothing():
