@@ -1,51 +1,94 @@
-"""A body taken apart without decoding its history, most of which the gateway has seen before."""
+"""A body taken apart without decoding its history or its tools, most of which the gateway has seen before."""
 
-from functools import cache
-from itertools import chain, pairwise
+import json
+import re
+from itertools import chain
 from typing import Any, NamedTuple
 
 import msgspec
 
-from foldlog.engine.gateway.refusals import Refused
+from foldlog.engine.gateway.refusals import Refused, Unmanageable
 from foldlog.engine.gateway.settings import MAX_DEPTH, MAX_HISTORY_ITEMS
 from foldlog.engine.wires.extras import Json
 from foldlog.engine.wires.replies import json_object
 from foldlog.engine.wires.wire import Wire
 from foldlog.projections.values import to_json
 
+UNKNOWN_SHAPE = "the body has a shape that foldlog does not know"
 
-class Body(NamedTuple):
-    fields: Json
-    """All but the history, if that is a list."""
-    segments: list[bytes]
-    """The history's items as JSON, in runs that each decode alone."""
-    size_bytes: int
-
-
-class _Item(msgspec.Struct, gc=False):
-    role: str = ""
-    type: str | None = None
-
+_SHORTEST_ITEM_BYTES = len('{"id":""},')
+_FILLED_LIST = re.compile(rb"\[\s*[^\s\]]")
+_GAP = re.compile(r"[\s,\]]*")
 
 _raw_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _raw_items = msgspec.json.Decoder(list[msgspec.Raw]).decode
-_items = msgspec.json.Decoder(list[_Item]).decode
+_item_at = json.JSONDecoder().raw_decode
+
+
+class Body(NamedTuple):
+    """Its two long lists stay JSON. Each byte is one character, as only a string can be read in part."""
+
+    fields: Json
+    """All the rest, with either list if it is empty."""
+    history: str
+    tools: str
+    size_bytes: int
 
 
 def split(data: bytes, wire: Wire) -> Body:
+    names = wire.history_field, "tools"
+    lists: dict[str, bytes | msgspec.Raw]
     try:
-        return _split_lazily(data, wire.history_field)
-    except (ValueError, RecursionError):  # a lone surrogate, or a history that is no list of items
-        fields = parsed(data)
-    try:
-        items = msgspec.convert(history := fields.get(wire.history_field), list[_Item])
-    except ValueError:
-        return Body(fields, [], len(data))
-    del fields[wire.history_field]
-    return Body(fields, _segments(list(map(to_json, history or ())), items), len(data))
+        raw = _raw_fields(data)
+        lists = {name: raw.pop(name) for name in names if _FILLED_LIST.match(raw.get(name, b""))}
+    except (ValueError, RecursionError):  # perhaps only a lone surrogate
+        fields = _parsed(data)
+        _check_length(fields.get(wire.history_field))
+        filled = [name for name in names if isinstance(fields.get(name), list) and fields[name]]
+        lists = {name: to_json(fields.pop(name)) for name in filled}
+    else:
+        fields = _parsed(msgspec.json.encode(raw))
+        if len(items := lists.get(wire.history_field, b"")) > MAX_HISTORY_ITEMS * _SHORTEST_ITEM_BYTES:
+            _check_length(_raw_items(items))
+    history, tools = [str(lists.get(name, b""), "latin-1") for name in names]
+    return Body(fields, history, tools, len(data))
 
 
-def parsed(data: bytes) -> Json:
+def check_limits(data: bytes, wire: Wire) -> None:
+    """For a body that is passed on unread."""
+    _check_length(_parsed(data).get(wire.history_field))
+
+
+def segment_at(history: str, start: int) -> str:
+    """The shortest run of items from `start` on that decodes alone, with what parts it from the next."""
+    at, last = start, Json()
+    while at < len(history):
+        try:
+            item, stop = _item_at(history, _past_gap(history, at))
+        except (ValueError, RecursionError):
+            item = None
+        if not isinstance(item, dict):
+            raise Unmanageable(UNKNOWN_SHAPE)
+        if _can_part(last, item):
+            break
+        at, last = _past_gap(history, stop), item
+    return history[start:at]
+
+
+def with_history(segment: str, wire: Wire) -> Json:
+    """A body whose whole history is `segment`."""
+    return _with_field(wire.history_field, f"[{segment[: segment.rindex('}') + 1]}]")
+
+
+def with_tools(tools: str, wire: Wire) -> Json:
+    return _with_field("tools", tools) | {wire.history_field: []}
+
+
+def _with_field(name: str, value: str) -> Json:
+    return _parsed(f'{{"{name}":{value}}}'.encode("latin-1"))
+
+
+def _parsed(data: bytes) -> Json:
     try:
         value = json_object(data)
     except RecursionError:
@@ -57,35 +100,20 @@ def parsed(data: bytes) -> Json:
     return value
 
 
-def enclosed(segment: bytes, wire: Wire) -> Json:
-    """A body whose whole history is `segment`."""
-    return parsed(_opening(wire.history_field) + segment + b"]}")
+def _past_gap(history: str, at: int) -> int:
+    return _GAP.match(history, at).end()  # type: ignore[union-attr]
 
 
-@cache
-def _opening(field: str) -> bytes:
-    return b'{"%s":[' % field.encode()
-
-
-def _split_lazily(data: bytes, history_field: str) -> Body:
-    fields = _raw_fields(data)
-    history = fields.pop(history_field, b"")
-    segments = _segments(_raw_items(history), _items(history))
-    return Body(parsed(msgspec.json.encode(fields)), segments, len(data))
-
-
-def _segments(written: list[Any], items: list[_Item]) -> list[bytes]:
-    if len(items) > MAX_HISTORY_ITEMS:
-        raise Refused(413, "history_too_long", f"The history has more than {MAX_HISTORY_ITEMS:,} items.")
-    starts = [index for index, (last, item) in enumerate(pairwise(items), 1) if _can_part(last, item)]
-    return [b",".join(written[start:stop]) for start, stop in pairwise([0, *starts, len(items)]) if stop]
-
-
-def _can_part(last: _Item, item: _Item) -> bool:
+def _can_part(last: Json, item: Json) -> bool:
     """After a reply or, on the Responses wire, after its calls' outputs, which do not decode alone."""
-    if last.role == "assistant":
-        return item.role in ("user", "tool")
-    return (last.type or "").endswith("_output") and not (item.type or "").endswith("_output")
+    if last.get("role") == "assistant":
+        return item.get("role") in ("user", "tool")
+    return str(last.get("type")).endswith("_output") and not str(item.get("type")).endswith("_output")
+
+
+def _check_length(history: object) -> None:
+    if isinstance(history, list) and len(history) > MAX_HISTORY_ITEMS:
+        raise Refused(413, "history_too_long", f"The history has more than {MAX_HISTORY_ITEMS:,} items.")
 
 
 def _check_depth(value: Json) -> None:

@@ -1,18 +1,25 @@
 """A session's current branch in outline, folded messages included, and how a client's history lines up."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
-from typing import NamedTuple
+from itertools import compress, count, pairwise
+from operator import attrgetter, ne
+from typing import Literal, NamedTuple
+
+import msgspec
+from msgspec.structs import replace
 
 from foldlog.engine.gateway.hashes import content_hash_of
 from foldlog.engine.gateway.managed import ClientMessage
+from foldlog.engine.wires.prefills import is_prefill
 from foldlog.projections.events import Event, MessageDeleted, MessageEdited, Rewound
-from foldlog.projections.messages import Message, ToolCall
+from foldlog.projections.messages import Message, Role, ToolCall
+
+_content_hash = attrgetter("content_hash")
 
 
-class Line(NamedTuple):
+class Line(msgspec.Struct, frozen=True, gc=False):
     position: int
-    role: str
+    role: Role | Literal["prefill"]
     call_ids: tuple[str, ...]
     """Of the calls that it makes, or the one that it answers."""
     content_hash: bytes
@@ -20,7 +27,7 @@ class Line(NamedTuple):
     @classmethod
     def of(cls, message: Message, position: int, content_hash: bytes) -> "Line":
         call_ids = (message.call_id,) if message.call_id else tuple([call.id for call in message.calls])
-        return cls(position, message.role, call_ids, content_hash)
+        return cls(position, "prefill" if is_prefill(message) else message.role, call_ids, content_hash)
 
 
 Branch = list[Line]
@@ -37,13 +44,8 @@ def outline(messages: Iterable[Message]) -> Branch:
 
 
 def shared_length(branch: Branch, history: Sequence[ClientMessage]) -> int:
-    ours, theirs = (
-        [line.content_hash for line in branch[: len(history)]],
-        [said.content_hash for said in history[: len(branch)]],
-    )
-    if ours == theirs:
-        return len(ours)
-    return next(index for index, content_hash in enumerate(ours) if content_hash != theirs[index])
+    differences = map(ne, map(_content_hash, branch), map(_content_hash, history))
+    return next(compress(count(), differences), min(len(branch), len(history)))
 
 
 def last_reply(history: Sequence[ClientMessage]) -> int:
@@ -58,9 +60,14 @@ def is_continued_by(branch: Branch, history: Sequence[ClientMessage], shared: in
         return True
     if newest == shared == len(branch) - 1:  # a retry, or an echo that is not word for word
         return True
-    return any(
-        said.content_hash == branch[newest].content_hash for said in history[shared:]
-    )  # the past was edited
+    if parts_at_prefill(branch, shared):
+        return True
+    return branch[newest].content_hash in map(_content_hash, history[shared:])  # the past was edited
+
+
+def parts_at_prefill(branch: Branch, shared: int) -> bool:
+    """Only a prefill and its reply would go. The client brings them back as the model's output, or not."""
+    return {line.role for line in branch[shared:-1] or branch[shared:]} == {"prefill"}
 
 
 def replaces_last_exchange(branch: Branch, shared: int) -> bool:
@@ -94,7 +101,7 @@ def aligned(branch: Branch, history: Sequence[ClientMessage], reach: int) -> Ali
                     line.role != "assistant" or line.position <= reach
                 ):
                     revisions.append(_edit(line.position, history[len(kept)].message))
-                kept.append(line._replace(content_hash=other.content_hash))
+                kept.append(replace(line, content_hash=other.content_hash))
             matched += 1
         else:
             revisions += _cut(kept, old[index:], reach)

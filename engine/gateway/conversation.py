@@ -1,7 +1,5 @@
 """A session whose host is a client of the gateway."""
 
-import asyncio
-from contextlib import suppress
 from typing import NoReturn
 
 from foldlog.engine.decisions.actions import MAX_STEPS, Orders
@@ -9,11 +7,12 @@ from foldlog.engine.decisions.output_cap import standing_refusal
 from foldlog.engine.gateway import stream_usage
 from foldlog.engine.gateway.branch import Branch, Line, aligned, outline
 from foldlog.engine.gateway.hashes import content_hash_of
-from foldlog.engine.gateway.histories import MESSAGES_BETWEEN_YIELDS
 from foldlog.engine.gateway.index import Index, IndexEntry, SessionIndexer
 from foldlog.engine.gateway.managed import ClientMessage, ManagedRequest, reply_hashes
+from foldlog.engine.gateway.measuring import Measurer
+from foldlog.engine.gateway.pace import Pace
 from foldlog.engine.gateway.relay import Relay
-from foldlog.engine.gateway.restatements import restatements, settings_changes
+from foldlog.engine.gateway.restatements import Restater, settings_changes
 from foldlog.engine.gateway.settings import Settings
 from foldlog.engine.sessions import commands
 from foldlog.engine.sessions.bindings import Bindings
@@ -24,7 +23,7 @@ from foldlog.engine.sessions.work_queue import WorkQueue
 from foldlog.engine.store.journal import Journal
 from foldlog.engine.wires.progress import Progress
 from foldlog.projections import events as e
-from foldlog.projections.errors import FoldError, Misuse, ProviderError
+from foldlog.projections.errors import Misuse, ProviderError
 from foldlog.projections.hints import HintKind
 from foldlog.projections.messages import ToolCall
 from foldlog.projections.outgoing import measure
@@ -32,16 +31,19 @@ from foldlog.projections.state import State
 
 
 class Conversation(SessionReader):
-    def __init__(self, journal: Journal, index: Index, effects: Effects, settings: Settings) -> None:
+    def __init__(
+        self, journal: Journal, index: Index, effects: Effects, settings: Settings, pace: Pace
+    ) -> None:
         super().__init__(journal, WorkQueue(journal))
         self._indexer, self._effects, self._settings = SessionIndexer(index), effects, settings
+        self._pace = pace
         journal.listeners.append(self._indexer.committed)
         self.answering = 0
         """The requests that are being answered, or wait to be."""
         self.branch: Branch | None = None
         """None until it is read from the log, and while it is being changed."""
         self._failures_seen = 0
-        self._progress = Progress()
+        self._restater, self._measurer, self._progress = Restater(), Measurer(), Progress()
 
     @property
     def is_outdated(self) -> bool:
@@ -90,9 +92,9 @@ class Conversation(SessionReader):
         """False if there is nothing to fold. With no relay, the fold waits for the next request."""
 
         async def work() -> bool:
+            if relay:
+                return await self._driver(relay, streamed=False).compact()
             self._journal.stage(*(events := commands.compacting(self._journal.state)))
-            if events and relay:
-                await self._finish_fold(relay, streamed=False)
             return bool(events)
 
         return await self._queue.run(work)
@@ -121,14 +123,13 @@ class Conversation(SessionReader):
         self.branch, fold_was_due = None, _is_manual_fold_due(journal.state)
         await journal.stage_reaching_back(*commands.settling(journal.state), *revisions)
         journal.stage(*settings_changes(journal.state, asked, self._settings))
-        journal.stage(*restatements(journal.state, branch, history))
+        journal.stage(*self._restater.restatements(journal.state, branch, history))
         entries = []
-        for count, said in enumerate(history[len(branch) :], 1):
+        for step, said in enumerate(history[len(branch) :]):
+            await self._pace.before(step)
             journal.stage(_appending(said))
             branch.append(Line.of(said.message, journal.state.position, said.content_hash))
             entries.append(IndexEntry(said.history_hash, self.id, journal.state.position))
-            if count % MESSAGES_BETWEEN_YIELDS == 0:
-                await asyncio.sleep(0)
         if fold_was_due and not journal.state.fold:
             journal.stage(*commands.compacting(journal.state))
         if not named:  # or another conversation with the same opening would be taken for a retry of this one
@@ -138,10 +139,7 @@ class Conversation(SessionReader):
 
     async def _send(self, asked: ManagedRequest, relay: Relay, is_retry: bool) -> None:
         journal = self._journal
-        if _is_manual_fold_due(journal.state):
-            with suppress(FoldError, ProviderError):  # the client did not ask for it
-                await self._finish_fold(relay, asked.streamed)
-        if not is_retry:
+        if not (is_retry or _is_manual_fold_due(journal.state)):
             _repeat_final_rejection(journal.state)
         journal.stage(*([e.TurnContinued(retry=True)] if is_retry else commands.continuing(journal.state)))
         steps = journal.state.totals.steps
@@ -169,15 +167,11 @@ class Conversation(SessionReader):
             [IndexEntry(history_hash, self.id, reply.position) for history_hash in hashes]
         )
 
-    async def _finish_fold(self, relay: Relay, streamed: bool) -> None:
-        await self._driver(relay, streamed).drive(until=lambda state: state.fold is None)
-
     def _driver(self, relay: Relay, streamed: bool) -> Driver:
         state = self._journal.state
         relay.take_over(state.connection, self._progress)
-        orders = Orders(
-            streamed, host_runs_tools=True, max_steps=MAX_STEPS + (state.turn.steps if state.turn else 0)
-        )
+        max_steps = MAX_STEPS + (state.turn.steps if state.turn else 0)
+        orders = Orders(streamed, host_runs_tools=True, max_steps=max_steps, measure=self._measurer)
         bindings = Bindings(provider=relay)
         return Driver(self._journal, bindings, _no_tools, self._effects, orders, _ignore, reads_inbox=False)
 

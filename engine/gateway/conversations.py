@@ -4,12 +4,19 @@ from collections import OrderedDict
 from weakref import WeakValueDictionary
 
 from foldlog.engine.engine import Engine
-from foldlog.engine.gateway.branch import is_continued_by, last_reply, replaces_last_exchange, shared_length
+from foldlog.engine.gateway.branch import (
+    is_continued_by,
+    last_reply,
+    parts_at_prefill,
+    replaces_last_exchange,
+    shared_length,
+)
 from foldlog.engine.gateway.conversation import Conversation
 from foldlog.engine.gateway.index import Index, IndexEntry
 from foldlog.engine.gateway.managed import ManagedRequest, exchange_hash
 from foldlog.engine.gateway.metrics import Metrics
 from foldlog.engine.gateway.owners import new_session_id
+from foldlog.engine.gateway.pace import Pace
 from foldlog.engine.gateway.settings import Settings
 from foldlog.engine.store.journal import Journal
 from foldlog.projections.state import State
@@ -17,7 +24,7 @@ from foldlog.projections.state import State
 
 class Conversations:
     def __init__(self, engine: Engine, index: Index, metrics: Metrics, settings: Settings) -> None:
-        self._metrics = metrics
+        self._metrics, self._pace = metrics, Pace()
         self._engine, self._index, self._settings = engine, index, settings
         self._alive: WeakValueDictionary[str, Conversation] = WeakValueDictionary()
         self._resident: OrderedDict[str, Conversation] = OrderedDict()
@@ -61,7 +68,7 @@ class Conversations:
 
     def _made(self, journal: Journal) -> Conversation:
         journal.listeners.append(self._metrics.committed)
-        made = Conversation(journal, self._index, self._engine.effects, self._settings)
+        made = Conversation(journal, self._index, self._engine.effects, self._settings, self._pace)
         self._alive[made.id] = made
         return made
 
@@ -77,8 +84,8 @@ def _goes_on_in(found: Conversation, asked: ManagedRequest, known: int) -> bool:
     if found.answering or not found.branch:
         return False
     shared = shared_length(found.branch, asked.history)
-    if shared < known:  # the session once held more of this history, so another conversation has it now
-        return False
+    if shared < known and not parts_at_prefill(found.branch, shared):
+        return False  # the session once held more of this history, so another conversation has it now
     if is_continued_by(found.branch, asked.history, shared):
         return True
     return replaces_last_exchange(found.branch, shared) and _rewinds_without_loss(found.state, asked)

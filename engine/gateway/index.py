@@ -5,6 +5,7 @@ import sqlite3
 from collections import OrderedDict
 from collections.abc import AsyncIterable, Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple, Self, TypeVar
 
@@ -25,7 +26,8 @@ PRAGMA synchronous=NORMAL;
 CREATE TABLE IF NOT EXISTS entries (hash BLOB PRIMARY KEY, session TEXT, position INTEGER) WITHOUT ROWID;
 """
 _REMEDY = "Delete it and restart the gateway, which makes it again from the log."
-_SELECT = "SELECT session, position FROM entries WHERE hash = ?"
+_ROWS_IN_A_STATEMENT = 250
+"""After each statement the thread must win the interpreter's lock back from a busy loop."""
 
 
 KeyedHash = Callable[[bytes], bytes]
@@ -98,15 +100,20 @@ class Index:
         rows = [(self._keyed_hash(history_hash), *place) for history_hash, *place in entries]
         try:
             with self._database:
-                self._database.executemany("REPLACE INTO entries VALUES (?, ?, ?)", rows)
+                for some in _batches(rows):
+                    values = ",".join(["(?,?,?)"] * len(some))
+                    self._database.execute(f"REPLACE INTO entries VALUES {values}", [*chain(*some)])
         except sqlite3.Error as error:
             logger().warning("index_not_saved", error=str(error))
 
     def _search(self, hashes: Sequence[bytes]) -> IndexEntry | None:
         try:
-            for history_hash in hashes:
-                if row := self._database.execute(_SELECT, [self._keyed_hash(history_hash)]).fetchone():
-                    return IndexEntry(history_hash, *row)
+            for some in _batches(hashes):
+                keyed = {self._keyed_hash(history_hash): history_hash for history_hash in some}
+                query = f"SELECT * FROM entries WHERE hash IN ({','.join('?' * len(keyed))})"
+                places = {key: place for key, *place in self._database.execute(query, [*keyed])}
+                if key := next(filter(places.get, keyed), None):
+                    return IndexEntry(keyed[key], *places[key])
         except sqlite3.Error as error:
             raise StoreError(f"The gateway's index cannot be read: {error}. {_REMEDY}") from None
         return None
@@ -127,6 +134,10 @@ class SessionIndexer:
         if self._waiting and record.position == self._waiting[-1].position:
             self._index.add(self._waiting, urgent=self._batches < _URGENT_BATCHES)
             self._waiting, self._batches = (), self._batches + 1
+
+
+def _batches(items: Sequence[T]) -> list[Sequence[T]]:
+    return [items[at : at + _ROWS_IN_A_STATEMENT] for at in range(0, len(items), _ROWS_IN_A_STATEMENT)]
 
 
 def _connect(path: Path | None) -> sqlite3.Connection:

@@ -4,39 +4,38 @@ from typing import NamedTuple
 
 import msgspec
 
-from foldlog.engine.gateway.hashes import content_hash_of, hashed
+from foldlog.engine.gateway.hashes import hashed
 from foldlog.engine.gateway.refusals import Unmanageable
 from foldlog.projections.messages import Message
 from foldlog.projections.setup import Connection, ToolSpec
 
 
-class ClientMessage(msgspec.Struct, frozen=True):
+class ClientMessage(msgspec.Struct, frozen=True, gc=False):
     """A message in a client's history."""
 
     message: Message
     content_hash: bytes
     history_hash: bytes
     """A running hash of the owner, the wire and each content hash up to here."""
-    awaited: frozenset[str]
+    awaited: tuple[str, ...]
     """The calls that have no result yet."""
 
     @classmethod
     def nothing(cls, owner: str, wire: str) -> "ClientMessage":
-        return cls(Message("system", ()), b"", hashed(f"{owner} {wire}".encode()), frozenset())
+        return cls(Message("system", ()), b"", hashed(f"{owner} {wire}".encode()), ())
 
-    def followed_by(self, message: Message) -> "ClientMessage":
+    def followed_by(self, message: Message, content_hash: bytes) -> "ClientMessage":
         if message.role == "tool":
             if message.call_id not in self.awaited:
                 raise Unmanageable("a tool result answers no call")
-            awaited = self.awaited - {message.call_id}
+            awaited = tuple([id for id in self.awaited if id != message.call_id])
         elif self.awaited:
             raise Unmanageable("a tool call has no result")
         else:
             calls = message.calls
-            awaited = frozenset([call.id for call in calls if call.id and message.role == "assistant"])
+            awaited = tuple({call.id for call in calls if call.id and message.role == "assistant"})
             if len(awaited) < len(calls):
                 raise Unmanageable("the tool calls of a reply have no distinct ids")
-        content_hash = content_hash_of(message)
         return ClientMessage(message, content_hash, hashed(self.history_hash + content_hash), awaited)
 
 

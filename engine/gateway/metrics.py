@@ -11,6 +11,7 @@ from foldlog.projections.request import Request
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
+_Labels = tuple[tuple[str, object], ...]
 _COUNTERS = {
     "requests": "Client requests that were answered.",
     "attempts": "Requests of managed sessions that were sent upstream.",
@@ -25,7 +26,7 @@ _BUCKETS_SECONDS = (0.01, 0.05, 0.25, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 120.0, 30
 class Metrics:
     def __init__(self) -> None:
         self.in_flight = 0
-        self._counts: dict[str, Counter[str]] = {name: Counter() for name in _COUNTERS}
+        self._counts: dict[str, Counter[_Labels]] = {name: Counter() for name in _COUNTERS}
         self._durations, self._total_seconds = [0] * len(_BUCKETS_SECONDS), 0.0
 
     def answered(self, wire: str, handling: str, status: int, seconds: float) -> None:
@@ -56,12 +57,12 @@ class Metrics:
         return "".join(f"{line}\n" for line in self._lines(resident_sessions))
 
     def _add(self, name: str, amount: int = 1, **labels: object) -> None:
-        pairs = ",".join([f'{label}="{value}"' for label, value in labels.items()])
-        self._counts[name][f"{{{pairs}}}" if pairs else ""] += max(0, amount)
+        self._counts[name][tuple(labels.items())] += max(0, amount)
 
     def _lines(self, resident_sessions: int) -> Iterator[str]:
         for name, meaning in _COUNTERS.items():
-            yield from _family(f"{name}_total", "counter", meaning, self._counts[name])
+            counts = {_written(labels): count for labels, count in self._counts[name].items()}
+            yield from _family(f"{name}_total", "counter", meaning, counts)
         yield from _family("requests_in_flight", "gauge", "Client requests under way.", {"": self.in_flight})
         yield from _family("resident_sessions", "gauge", "Sessions in memory.", {"": resident_sessions})
         bounds = [f"{seconds:g}".replace("inf", "+Inf") for seconds in _BUCKETS_SECONDS]
@@ -71,6 +72,11 @@ class Metrics:
         yield from _family(
             "request_seconds", "histogram", "Time to answer, the provider's included.", samples
         )
+
+
+def _written(labels: _Labels) -> str:
+    pairs = ",".join([f'{label}="{value}"' for label, value in labels])
+    return pairs and f"{{{pairs}}}"
 
 
 def _family(name: str, kind: str, meaning: str, samples: Mapping[str, float]) -> Iterator[str]:

@@ -93,8 +93,7 @@ class Proxy:
         return await _again_on_conflict(call, lambda: self._answer(call, wire, asked, id))
 
     async def _note_unmanaged(self, call: _Call, wire: Wire, body: bodies.Body, reason: str, id: str) -> None:
-        for segment in body.segments:
-            bodies.enclosed(segment, wire)  # the limits hold here too
+        bodies.check_limits(call.body, wire)
         call.handling, call.downstream.session = "unmanaged", id
         model = str(body.fields.get("model", ""))[:_MODEL_CHARACTERS]
         event = PassedThrough(wire.name, model, reason, body.size_bytes)

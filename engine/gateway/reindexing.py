@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
 
+from foldlog.engine.gateway.hashes import content_hash_of
 from foldlog.engine.gateway.index import IndexEntry
 from foldlog.engine.gateway.managed import ClientMessage, reply_hashes
 from foldlog.engine.gateway.owners import owner_of
@@ -37,7 +38,7 @@ def _to_own_replies(extent: Extent, state: State) -> Iterator[IndexEntry]:
     last = ClientMessage.nothing(owner, state.connection.wire)
     with suppress(Unmanageable):  # no client could bring the rest of such a history
         for message in state.view.whole().messages():
-            answered, last = last, last.followed_by(message)
+            answered, last = last, last.followed_by(message, content_hash_of(message))
             if message.role == "assistant" and message.position >= extent.first:
                 for history_hash in reply_hashes(owner, answered, last.content_hash):
                     yield IndexEntry(history_hash, extent.name, message.position)

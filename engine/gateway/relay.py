@@ -7,7 +7,7 @@ from foldlog.engine.gateway.downstream import Downstream
 from foldlog.engine.gateway.managed import ManagedRequest
 from foldlog.engine.gateway.metrics import Metrics
 from foldlog.engine.gateway.upstream import Route
-from foldlog.engine.providers.credentials import concealed
+from foldlog.engine.providers.credentials import concealed, secrets_in_path
 from foldlog.engine.providers.failures import explained, refusal
 from foldlog.engine.providers.protocol import Delta, OnDelta
 from foldlog.engine.providers.transport import Response, exchange
@@ -17,8 +17,14 @@ from foldlog.engine.wires.wire import Wire
 from foldlog.projections.answers import Completion, Failure
 from foldlog.projections.errors import ProviderError
 from foldlog.projections.request import Request
-from foldlog.projections.setup import Connection
+from foldlog.projections.setup import Connection, ToolSpec
 from foldlog.projections.state import NO_CONNECTION
+
+
+def credentials_in(connection: Connection, tools: tuple[ToolSpec, ...]) -> list[str]:
+    """Those in a body, such as a tool server's token. In the log, each is only a placeholder."""
+    places = connection.options, *[tool.extra for tool in tools]
+    return [credential for fields in places for credential in concealed(fields)[1]]
 
 
 class Relay:
@@ -54,8 +60,8 @@ class Relay:
             self._metrics.attempted(request, "accepted", outcome.usage)
             return replace(outcome, message=replace(outcome.message, origin=self.connection.origin))
         if self.asked:
-            for fields in self.asked.connection.options, *[tool.extra for tool in self.asked.tools]:
-                address.also_redact(concealed(fields)[1])
+            address.also_redact(credentials_in(self.asked.connection, self.asked.tools))
+        address.also_redact([*secrets_in_path("", self._route.path)])
         failure = explained(outcome.failure, response, address, wire.path)
         self._metrics.attempted(request, failure.kind, None)
         if is_held and not (failure.kind == "unreachable" and not self._downstream.has_begun):

@@ -1,7 +1,8 @@
-"""The events that make a session's settings, and the form of its view, the client's. All pure."""
+"""The events that make a session's settings, and the form of its view, the client's."""
 
 from collections.abc import Iterator, Sequence
-from operator import attrgetter
+from itertools import chain, compress, repeat
+from operator import attrgetter, is_not, or_
 
 from msgspec.structs import replace
 
@@ -22,6 +23,7 @@ from foldlog.projections.setup import Connection
 from foldlog.projections.state import State
 
 _form = attrgetter(*Form.__struct_fields__)
+_position = attrgetter("position")
 
 
 def settings_changes(state: State, asked: ManagedRequest, settings: Settings) -> Iterator[e.Event]:
@@ -39,16 +41,31 @@ def settings_changes(state: State, asked: ManagedRequest, settings: Settings) ->
         yield e.ToolsRestated(tuple(tools)) if state.tools else e.ToolsChanged(offered)
 
 
-def restatements(
-    state: State, branch: Branch, history: Sequence[ClientMessage]
-) -> Iterator[e.MessageRestated]:
-    """Only for what is in the view. What is folded away can wait until it is unfolded."""
-    said_at = dict(zip([line.position for line in branch], history, strict=False))
-    for shown in state.view.messages():
-        if _form(shown) != _form((said := said_at[shown.position]).message):
-            wanted = _as_shown(said, shown, state)
-            if _form(shown) != _form(wanted):
-                yield e.MessageRestated(shown.position, Form.of(wanted, shown.parts))
+class Restater:
+    """Remembers which messages agreed with the client's, and compares only the others."""
+
+    def __init__(self) -> None:
+        self._shown: Sequence[Message] = ()
+        self._agreeing: Sequence[ClientMessage | None] = ()
+
+    def restatements(
+        self, state: State, branch: Branch, history: Sequence[ClientMessage]
+    ) -> list[e.MessageRestated]:
+        """Only for what is in the view. What is folded away can wait until it is unfolded."""
+        view = tuple(state.view.messages())
+        said_at = dict(zip(map(_position, branch), history, strict=False))
+        said = list(map(said_at.__getitem__, map(_position, view)))
+        has_changed = map(or_, map(is_not, view, self._shown), map(is_not, said, self._agreeing))
+        events, agreeing = [], list[ClientMessage | None](said)
+        for at in compress(range(len(view)), chain(has_changed, repeat(True))):
+            shown = view[at]
+            if _form(shown) != _form(said[at].message):
+                wanted = _as_shown(said[at], shown, state)
+                if _form(shown) != _form(wanted):
+                    events.append(e.MessageRestated(shown.position, Form.of(wanted, shown.parts)))
+                    agreeing[at] = None
+        self._shown, self._agreeing = view, agreeing
+        return events
 
 
 def _connection(state: State, asked: ManagedRequest, settings: Settings) -> Connection:

@@ -17,7 +17,7 @@ from foldlog.engine.gateway.metrics import CONTENT_TYPE
 from foldlog.engine.gateway.owners import owner_of
 from foldlog.engine.gateway.proxy import Proxy
 from foldlog.engine.gateway.refusals import Refused
-from foldlog.engine.gateway.relay import Relay
+from foldlog.engine.gateway.relay import Relay, credentials_in
 from foldlog.engine.gateway.settings import TOKEN_HEADER
 from foldlog.engine.gateway.upstream import Route, address_for, passed_on
 from foldlog.engine.names import checked_id
@@ -123,20 +123,22 @@ class SessionApi:
         return _json({"fold": fold, **_overview(conversation)}, 202 if fold == "scheduled" else 200)
 
     def _relay(self, http: web.Request, conversation: Conversation) -> Relay | None:
-        """The gateway keeps no keys. It can ask for a summary only if the caller brings the session's own."""
-        proxy, wire = self._proxy, WIRES.get(conversation.state.connection.wire)
+        """None unless the caller brings all the credentials that the session's requests have."""
+        proxy, state = self._proxy, conversation.state
+        wire = WIRES.get(state.connection.wire)
         headers = passed_on(http.headers) | {"content-type": "application/json"}
         if TOKEN_HEADER not in http.headers:
             del headers["authorization"]
         caller = proxy.owners.of([*headers.items(), *http.query.items()])
-        if wire is None or caller != owner_of(conversation.id):
+        needs_more = credentials_in(state.connection, state.tools)
+        if wire is None or caller != owner_of(conversation.id) or needs_more:
             return None
         if wire is ANTHROPIC:
             headers.setdefault("anthropic-version", API_VERSION)
         address = address_for(
             proxy.settings.upstream_url, headers, http.rel_url.raw_query_string, wire is ANTHROPIC
         )
-        if address.endpoint != conversation.state.connection.endpoint:
+        if address.endpoint != state.connection.endpoint:
             return None
         route = Route(address, wire.path, wire)
         return Relay(wire, route, Downstream(http), proxy.metrics, proxy.settings.timeout_seconds)

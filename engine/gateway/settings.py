@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from urllib.parse import SplitResult
 
-from foldlog.engine.providers.address import parse_base_url
+from foldlog.engine.providers.address import Address, parse_base_url
 from foldlog.engine.providers.http_provider import DEFAULT_TIMEOUT_SECONDS
 from foldlog.projections.errors import InvalidSetting
 from foldlog.projections.policy import Policy
@@ -64,5 +64,10 @@ class Settings:
                 "The upstream is not an http or https URL. Write it like 'https://api.openai.com/v1'."
             ) from None
 
+    @property
+    def shown_upstream(self) -> str:
+        """Without any key in its path."""
+        return Address(self.upstream_url, {}).endpoint
+
     def __repr__(self) -> str:
-        return f"<Settings of a gateway to {self.upstream}>"
+        return f"<Settings of a gateway to {self.shown_upstream}>"

@@ -46,6 +46,8 @@ def _free_the_reply(options: Json, *, has_tools: bool, streamed: bool) -> None:
     unwanted += [name for name in ("tool_choice", "function_call") if _forces_a_call(options.get(name))]
     if not has_tools:
         unwanted += ["tool_choice", "parallel_tool_calls"]
+    if options.get("continue_final_message"):  # vLLM would go on with the instruction
+        unwanted += ["continue_final_message", "add_generation_prompt"]
     if not streamed:
         unwanted += ["stream_options"]
     for name in unwanted:

@@ -10,6 +10,7 @@ import msgspec
 
 from foldlog.engine.wires.extras import Json
 from foldlog.engine.wires.outgoing import Sender, well_formed_json
+from foldlog.engine.wires.prefills import as_sent
 from foldlog.projections.messages import Message
 from foldlog.projections.setup import Connection
 
@@ -53,7 +54,7 @@ class Progress:
         encoder.forget_calls_after(last.calls_through)
         latest: deque[list[Json]] = deque(maxlen=2)
         for start, stop in pairwise(bounds):
-            latest.append(items := encoder.items(messages[start:stop], last.items_through))
+            latest.append(items := encoder.items(as_sent(messages[start:stop]), last.items_through))
             if stop < len(messages):
                 written = msgspec.Raw(well_formed_json(items)[1:-1])
                 last = _Stretch(written, stop, last.items_through + len(items), encoder.call_count)

@@ -54,7 +54,7 @@ async def command(
     async with foldlog.open(db) as engine, serve(engine, settings) as gateway:
         token_place = f"${TOKEN_VARIABLE}" if token else gateway.token_file
         say("Base URL: ", (f"{gateway.url}/v1", "bold"))
-        say(f"Upstream: {upstream}")
+        say(f"Upstream: {settings.shown_upstream}")
         access = (
             f"with the token in {token_place}" if token_place else f"closed until ${TOKEN_VARIABLE} is set"
         )

@@ -134,3 +134,16 @@ async def test_a_key_in_the_body_or_the_path_separates_sessions_and_is_not_kept(
         sessions.append(answer.headers["x-foldlog-session"])
         assert key not in repr(await bare_rig.engine.log.read(sessions[-1]))
     assert sessions[0] == sessions[2] != sessions[1]
+
+
+@pytest.mark.parametrize("place", ["upstream", "client"])
+async def test_a_key_in_the_path_is_not_kept_though_an_error_quotes_it(bare_rig, server, place):
+    key = "sk-in-the-middle-of-a-path"
+    bare_rig.upstream += f"/{key}" if place == "upstream" else ""
+    await bare_rig.start()
+    server.answer(f"Cannot POST /v1/{key}/chat/completions".encode(), 404)
+    prefix = f"/{key}" if place == "client" else ""
+    answer = await bare_rig.request("POST", f"{prefix}/chat/completions", json=HELLO)
+    assert server.requests[0].path == f"/v1/{key}/chat/completions"
+    assert key not in repr(await bare_rig.engine.log.read(answer.headers["x-foldlog-session"]))
+    assert key not in repr(Settings(bare_rig.upstream))

@@ -81,6 +81,23 @@ async def test_without_that_key_the_clients_next_request_carries_the_fold_out(ri
     assert b"Summary so far" in provider.requests[-1].body
 
 
+async def test_a_fold_waits_for_the_client_if_only_its_body_has_a_credential(rig, provider):
+    servers = [{"url": "https://tools.example", "authorization_token": "token-of-a-tool-server"}]
+    await (client := rig.client(mcp_servers=servers)).turn("Read.")
+    headers = {**client.headers, "x-foldlog-token": rig.gateway.token}
+    assert (await rig.api(client.session, "/compact", "POST", headers)).json["fold"] == "scheduled"
+    await client.turn("Again.")
+    assert [json.loads(asked.body)["mcp_servers"] for asked in provider.summary_requests] == [servers]
+
+
+async def test_compact_says_so_if_no_summary_forms(rig, provider):
+    await (client := rig.client()).turn("Read.")
+    provider.inject(faults.error(400, "No."), on="summary", times=9)
+    headers = {**client.headers, "x-foldlog-token": rig.gateway.token}
+    answer = await rig.api(client.session, "/compact", "POST", headers)
+    assert (answer.status, answer.json["error"]["code"]) == (409, "fold_failed")
+
+
 async def test_a_scheduled_fold_that_fails_does_not_fail_the_client(rig, provider):
     await (client := rig.client()).turn("Read.")
     await rig.api(client.session, "/compact", "POST")

@@ -171,7 +171,7 @@ async def test_the_rest_of_the_api_passes_through(bare_rig, server, method, targ
     [
         (Responses, {"input": "And?", "previous_response_id": "resp_1"}, "previous_response_id"),
         (Chat, {**HELLO, "n": 2}, "several replies"),
-        (Messages, {"messages": [user("Go"), turn("assistant", "{")]}, "own output"),
+        (Chat, {"messages": [user("Go"), turn("assistant", None, tool_calls=[chat_call("a")])]}, "no result"),
         (Chat, {"messages": [user("Go"), turn("tool", "x", tool_call_id="a")]}, "answers no call"),
         (Chat, {"messages": [turn("assistant", None, tool_calls=[chat_call("a")]), user("Go")]}, "no result"),
         (Chat, {"messages": [turn("narrator", "Go")]}, "shape"),
