@@ -30,8 +30,10 @@ _RESUMABLE = """sessions.number IN (SELECT number FROM sessions WHERE status = '
 UNION SELECT number FROM sessions WHERE unread > 0 AND +status IN ('idle', 'stopped'))
 AND id NOT IN (SELECT value FROM json_each(?))"""
 # The child of an agent tool is named after its call. Only that call knows its provider and tools.
+# If it is still at its task and the parent is not, the call was cancelled or taken back.
 _NOT_LEFT_TO_ITS_PARENT = """NOT EXISTS (SELECT 1 FROM sessions AS elder
-WHERE elder.id = sessions.parent AND elder.status = 'unfinished' AND instr(sessions.id, elder.id || '/') = 1
+WHERE elder.id = sessions.parent AND instr(sessions.id, elder.id || '/') = 1
+AND (elder.status = 'unfinished' OR elder.status != 'waiting' AND NOT sessions.has_ended_a_turn)
 AND EXISTS (SELECT 1 FROM labels WHERE labels.number = sessions.number AND name = CAST('agent' AS BLOB)))"""
 
 
@@ -58,7 +60,8 @@ class Catalogue:
     ) -> Page[SessionInfo]:
         """The sessions with unfinished work or unread posts, less those that this process is running.
 
-        An agent tool's child is left out while its parent is unfinished, since the parent resumes it.
+        An agent tool's child is left out while its parent is unfinished, since the parent resumes it, and
+        once its call has been cancelled or taken back.
         The log cannot tell a crashed process from a slow one. Where others run, pass `active_before`.
         """
         resumable: Condition = _RESUMABLE, json.dumps([*self._at_work()])

@@ -34,10 +34,11 @@ _Logs = dict[str, list[Followed]]
 _Standing = tuple[str, str | None, int | None, int | None]
 """Status, problem, context tokens and window."""
 
-_UPSERT = "INSERT OR REPLACE INTO sessions VALUES (?, ?, ?, ?, ?, ?, ?, 0, ?, ?, ?, ?)"
-_UPSERT_BEHIND = """INSERT INTO sessions (number, id, parent, position, updated_ms, unread, tally, behind)
-VALUES (?, ?, ?, ?, ?, ?, ?, 1) ON CONFLICT (number) DO UPDATE SET
-(parent, position, updated_ms, unread, tally, behind) = (?3, ?4, ?5, ?6, ?7, 1)"""
+_UPSERT = "INSERT OR REPLACE INTO sessions VALUES (?, ?, ?, ?, ?, ?, ?, ?, 0, ?, ?, ?, ?)"
+_UPSERT_BEHIND = """INSERT INTO sessions
+(number, id, parent, position, updated_ms, unread, has_ended_a_turn, tally, behind)
+VALUES (?, ?, ?, ?, ?, ?, ?, ?, 1) ON CONFLICT (number) DO UPDATE SET
+(parent, position, updated_ms, unread, has_ended_a_turn, tally, behind) = (?3, ?4, ?5, ?6, ?7, ?8, 1)"""
 _SETTLE = """UPDATE sessions SET (behind, status, problem, context_tokens, context_window) = (0, ?, ?, ?, ?)
 WHERE id = ?"""
 
@@ -155,6 +156,7 @@ def _session_writes(tallies: dict[str, Tally], states: RecentStates) -> list[Wri
             tally.position,
             tally.updated_ms,
             tally.unread_posts,
+            tally.has_ended_a_turn,
             to_json(tally),
         )
         if tally.problem:

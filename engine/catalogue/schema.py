@@ -16,7 +16,7 @@ CREATE TABLE IF NOT EXISTS bookmarks (follower TEXT PRIMARY KEY, bookmark BLOB);
 
 CREATE TABLE IF NOT EXISTS sessions (
     number INTEGER PRIMARY KEY, id TEXT UNIQUE, parent TEXT, position INTEGER, updated_ms INTEGER,
-    unread INTEGER, tally BLOB,
+    unread INTEGER, has_ended_a_turn INTEGER, tally BLOB,
     -- The rest comes from the session's state, which is yet to be loaded if it is `behind`.
     behind INTEGER, status TEXT, problem TEXT, context_tokens INTEGER, context_window INTEGER
 );

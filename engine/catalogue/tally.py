@@ -40,6 +40,7 @@ class Tally(msgspec.Struct, omit_defaults=True):
     models: list[Models] = []
     """Every change, since a fork may start from any position."""
     summarising: bool = False
+    has_ended_a_turn: bool = False
     usage: dict[str, Totals] = {}
     incidents: dict[Incident, int] = {}
 
@@ -92,6 +93,10 @@ class Tally(msgspec.Struct, omit_defaults=True):
         self.usage[model] = self.usage.get(model, _NOTHING).after_reply(
             event.completion.usage, self.summarising
         )
+        self.has_ended_a_turn |= not (self.summarising or event.completion.message.calls)
+
+    def _turn_stopped(self, event: e.TurnStopped) -> None:
+        self.has_ended_a_turn |= event.reason != "outage"
 
     def _request_failed(self, event: e.RequestFailed) -> None:
         if event.failure.about_size:
@@ -137,6 +142,7 @@ _COUNTERS: dict[type[e.Event], Callable[[Tally, Any], None]] = {
     e.MessageAppended: Tally._message_appended,
     e.RequestStarted: Tally._request_started,
     e.ReplyReceived: Tally._reply_received,
+    e.TurnStopped: Tally._turn_stopped,
     e.RequestFailed: Tally._request_failed,
     e.Folded: Tally._folded,
     e.FoldFailed: Tally._fold_failed,

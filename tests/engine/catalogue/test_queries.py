@@ -88,7 +88,7 @@ async def test_a_host_finds_what_was_interrupted_or_posted_to_but_not_what_it_is
     assert ids(await catalogue.sessions()) == ["waiting", "idle", "posted", "working"]
 
 
-async def test_a_worker_is_left_for_its_supervisor_to_resume(engine):
+async def interrupted_lead(engine):
     gate = Gate()
 
     async def wait() -> None:
@@ -99,12 +99,29 @@ async def test_a_worker_is_left_for_its_supervisor_to_resume(engine):
     leading = SimulatedProvider([call("worker", task="Wait."), "All done."])
     lead = await engine.session("lead", provider=leading, tools=[worker])
     await interrupt(await in_flight(lead.run("Go."), gate.reached))
+    return lead
+
+
+async def test_a_worker_is_left_for_its_supervisor_to_resume(engine):
+    lead = await interrupted_lead(engine)
     await (await engine.session("run by the host", parent=lead, labels={"agent": "mine"})).append("Go.")
 
     assert len(await engine.catalogue.sessions(status="unfinished")) == 3
     assert ids(await engine.catalogue.resumable()) == ["run by the host", "lead"]
     await lead.resume()
     assert ids(await engine.catalogue.sessions(status="unfinished")) == ["run by the host"]
+
+
+async def test_a_worker_whose_call_is_gone_is_not_resumable_until_the_host_gives_it_new_work(engine):
+    lead = await interrupted_lead(engine)
+    await lead.rewind(0)
+    (orphan,) = ids(await engine.catalogue.sessions(status="unfinished"))
+    assert ids(await engine.catalogue.resumable()) == []
+
+    worker = await engine.session(orphan)
+    await worker.cancel()
+    await worker.append("Something else.")
+    assert ids(await engine.catalogue.resumable()) == [orphan]
 
 
 async def test_usage_goes_to_the_model_that_answered(engine):
