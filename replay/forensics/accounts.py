@@ -102,10 +102,15 @@ class Family(Struct):
         return "Healthy." if self.root.counts.requests else "No incident is recorded."
 
     @property
-    def rank(self) -> tuple[int, int, int]:
+    def rank(self) -> tuple[int, ...]:
         """Higher is worse."""
-        worst = self.worst
-        return worst.severity if worst else 0, len(self.incidents), self.root.counts.peak_input_tokens or 0
+        worst, counts = self.worst, self.root.counts
+        return (
+            worst.severity if worst else 0,
+            len(self.incidents),
+            counts.peak_input_tokens or 0,
+            counts.attempts,
+        )
 
 
 def _notes(survey: Survey, counts: Counts, incidents: list[Incident]) -> list[str]:

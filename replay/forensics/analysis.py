@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from functools import partial
 
 from msgspec import Struct, field
 from msgspec.structs import replace
@@ -11,7 +12,6 @@ from foldlog.replay.forensics.accounts import Counts, Family
 from foldlog.replay.forensics.discretion import Discretion
 from foldlog.replay.forensics.families import read_families
 from foldlog.replay.forensics.findings import Incident
-from foldlog.replay.forensics.inventory import EntriesNeeded
 from foldlog.replay.pages import NoSuchSession, OddLines, Source
 from foldlog.replay.sources import find_sources
 from foldlog.replay.wording import counted, rounded
@@ -120,18 +120,13 @@ async def analyze(
         _skip(analysis, discretion.name("source", path), reason, discretion)
     done, total = 0, sum(each.size_bytes for each in found.sources)
 
-    async def families_in(each: Source) -> list[Family]:
-        def on_page() -> None:
-            on_progress(done + each.read_bytes, total)
-
-        try:
-            return await read_families(each, session, discretion, charts, on_page)
-        except EntriesNeeded:  # describing every request as it passes needs no old ones
-            return await read_families(each, session, discretion, True, on_page)
+    def report_progress(done: int, each: Source) -> None:
+        on_progress(done + each.read_bytes, total)
 
     for each in found.sources:
         try:
-            families = await families_in(each)
+            on_page = partial(report_progress, done, each)
+            families = await read_families(each, session, discretion, charts, on_page)
             if each.damage and (session in each.damage or not families):
                 raise next(iter(each.damage.values()))
             _take(analysis, each, families, discretion)

@@ -89,12 +89,14 @@ class RequestFacts(Struct, omit_defaults=True, gc=False):
     removed_count: int = 0
     """The items that left since the last main request."""
 
-    # Without charts, these four are filled in only where an incident may need them
+    # Without charts, these five are filled in only where an incident may need them
     makeup: Makeup = UNDESCRIBED
     largest: tuple[Item, ...] = ()
     added: tuple[Item, ...] = ()
     """Since the last main request. Only the heaviest are kept, of `added_count`."""
     added_count: int = 0
+    added_results: tuple[int, ...] = ()
+    """The characters of each new result."""
 
     measured: bool = False
     """The provider counted `input_tokens`. Otherwise they are an estimate."""

@@ -8,6 +8,7 @@ from foldlog.projections.state import State
 from foldlog.replay.forensics.accounts import Account, Family
 from foldlog.replay.forensics.diagnosis import reveal
 from foldlog.replay.forensics.discretion import Discretion
+from foldlog.replay.forensics.inventory import EntriesNeeded
 from foldlog.replay.forensics.survey import Survey
 from foldlog.replay.pages import Source
 
@@ -18,6 +19,15 @@ async def read_families(
     source: Source, session: str | None, discretion: Discretion, charts: bool, on_page: Callable[[], None]
 ) -> list[Family]:
     """Of every session, or only of `session` and its descendants."""
+    try:
+        return await _read(source, session, discretion, charts, on_page)
+    except EntriesNeeded:  # with charts, each entry is described before it is forgotten
+        return await _read(source, session, discretion, True, on_page)
+
+
+async def _read(
+    source: Source, session: str | None, discretion: Discretion, charts: bool, on_page: Callable[[], None]
+) -> list[Family]:
     surveys: dict[str, Survey] = {}
     accounts: dict[str, Account] = {}
     forks = _ForkPoints(surveys)

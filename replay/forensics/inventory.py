@@ -177,6 +177,7 @@ def _sum_up(request: RequestFacts, items: list[Item], earlier: RequestFacts | No
 def _note_added(request: RequestFacts, items: list[Item]) -> None:
     request.added = tuple(items) if len(items) <= ITEMS_KEPT else _heaviest(items)
     request.added_count = len(items)
+    request.added_results = tuple([item.characters for item in items if item.kind == "result"])
 
 
 def _heaviest(items: list[Item]) -> tuple[Item, ...]:

@@ -226,13 +226,19 @@ def _story(episode: Episode, item: Item, what: str) -> str:
     where = f" ({place(item.position, item.line)})" if item.position else ""
     is_new = item in episode.new_items and episode.last_accepted
     tokens = rounded(episode.request.tokens_of(item.weight))
-    others = sum(request.added_count for request in episode.leading_up) - 1
-    rest = f"With {counted(others, 'other new item')}, the" if is_new and others > 1 else "In all, the"
-    verb = "then added" if is_new else "held"
+    verb, rest = ("then added", _with_the_rest(episode, item)) if is_new else ("held", "In all, the")
     return (
         f"{_before(episode)}{what}{where} {verb} {item.characters:,} characters, about {tokens:,} tokens. "
         f"{rest} request came to {Size.of(episode.request)}."
     )
+
+
+def _with_the_rest(episode: Episode, item: Item) -> str:
+    results = [characters for request in episode.leading_up for characters in request.added_results]
+    if item.kind == "result" and len(results) > 1:
+        return f"It was one of {len(results):,} new results, with {sum(results):,} characters in all. The"
+    others = sum(request.added_count for request in episode.leading_up) - 1
+    return f"With {counted(others, 'other new item')}, the" if others > 1 else "In all, the"
 
 
 def _cut_short(request: RequestFacts) -> str:

@@ -10,7 +10,7 @@ from foldlog.engine.tools import archive
 from foldlog.engine.tools.read_back import read_back
 from foldlog.engine.tools.toolsets import offered
 from foldlog.projections import events as e
-from foldlog.projections.messages import Text
+from foldlog.projections.messages import Message, Part, Text
 from foldlog.projections.policy import Policy
 from foldlog.projections.setup import ToolSpec
 from foldlog.projections.state import State
@@ -58,7 +58,10 @@ def restaged(
             if (state.tools, tools) != (recording.states[position - 1].tools, recorded.tools):
                 return [e.ToolsChanged(tools)]
         case e.ToolFinished() if event.outcome == "known":
-            return [_archived_anew(event, state, recorded)]
+            return [event if _is_in_step(state, recorded) else _archived_anew(event, state)]
+        case e.MessageEdited() if _is_result(recording, event.position) and not _is_in_step(state, recorded):
+            result = Message("tool", _unarchived(event.parts, event.artifact))
+            return [archive.edited(result, state, positions.get(event.position, -1))]
         case e.MessageEdited() | e.MessageDeleted() | e.MessageRestated() | e.Rewound() if event.position:
             return [replace(event, position=positions.get(event.position, -1))]
         case e.FoldStarted():
@@ -86,14 +89,20 @@ def _offered(tools: tuple[ToolSpec, ...], state: State, recorded: State) -> tupl
     return offered(tools, state, state.policy)
 
 
-def _archived_anew(event: e.ToolFinished, state: State, recorded: State) -> e.ToolFinished:
-    if (state.position + 1, state.policy, state.tools) == (
-        recorded.position,
-        recorded.policy,
-        recorded.tools,
-    ):
-        return event
-    result = event.result
-    if event.artifact is not None:
-        result = replace(result, parts=(Text(event.artifact), *result.parts[1:]))
+def _is_in_step(state: State, recorded: State) -> bool:
+    """So the next event is archived as it was recorded."""
+    same_settings = (state.policy, state.tools) == (recorded.policy, recorded.tools)
+    return same_settings and state.position + 1 == recorded.position
+
+
+def _is_result(recording: Recording, position: int) -> bool:
+    return isinstance(recording.events[position - 1], e.ToolFinished)
+
+
+def _archived_anew(event: e.ToolFinished, state: State) -> e.ToolFinished:
+    result = replace(event.result, parts=_unarchived(event.result.parts, event.artifact))
     return replace(archive.finished(result, state, state.position + 1), stands_last=event.stands_last)
+
+
+def _unarchived(parts: tuple[Part, ...], artifact: str | None) -> tuple[Part, ...]:
+    return parts if artifact is None else (Text(artifact), *parts[1:])

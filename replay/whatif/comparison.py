@@ -1,7 +1,6 @@
 """What if the session had run under another policy? The recorded run and the replayed one, side by side."""
 
 import os
-from collections import defaultdict
 from collections.abc import Callable
 from typing import Any, Literal
 
@@ -9,10 +8,11 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from foldlog.engine.store.log import MEMORY, Log
-from foldlog.projections import events as e
-from foldlog.projections.errors import InvalidSetting
+from foldlog.projections.errors import FoldlogError, InvalidSetting
 from foldlog.projections.policy import Policy
 from foldlog.replay.database import pages_of
+from foldlog.replay.forensics.discretion import Discretion
+from foldlog.replay.forensics.families import read_families
 from foldlog.replay.pages import Source, UnreadableSource
 from foldlog.replay.sources import find_sources
 from foldlog.replay.whatif.acts import Change
@@ -64,7 +64,7 @@ async def what_if(
 
     `policy` takes the place of the recorded one. A `preset` does too, but keeps the recorded windows and cap.
     `settings` are fields of `Policy`, and change whichever applies. `provider_window` is the provider's real
-    limit, where the recording does not show it. With no `session`, the one that fared worst is replayed.
+    limit, where the recording does not show it. With no `session`, it is the one that `analyze` leads with.
     """
     change = _change_of(policy, preset, settings)
     if provider_window is not None and provider_window <= 0:
@@ -93,7 +93,7 @@ async def what_if(
         after.go_on(stand_in.beyond_tokens)
     end = recording.states[-1]
     limits = stand_in.limits(end.connection)
-    caveats = _caveats(recording, stand_in, after)
+    caveats = _caveats(recording, stand_in, before, after)
     recorded_policy = end.policy if end.declared_policy else None
     return Comparison(
         found.name,
@@ -134,27 +134,23 @@ def _change_of(policy: Policy | None, preset: Preset | None, settings: dict[str,
 
 
 async def _chosen(target: str | os.PathLike[str], session: str | None) -> tuple[Source, str]:
+    """What an analysis leads with, unless that is damaged."""
     found = await find_sources(target)
     if session is not None and not found.is_folder:
         return found.sources[0], session
-    tallies: defaultdict[tuple[Source, str], Tally] = defaultdict(Tally)
+    candidates: list[tuple[tuple[int, ...], Source, str]] = []
     for source in found.sources:
         try:
-            async for page in source.pages(session):
-                tally = tallies[source, page.session]
-                for record, before, after, _ in page.steps():
-                    tally.add(record.event, before, after)
-        except UnreadableSource:
+            for family in await read_families(source, session, Discretion(False), False, lambda: None):
+                id = session or (family.worst or family.root).session
+                candidates.append(((id not in source.damage, *family.rank), source, id))
+        except (FoldlogError, OSError):
             if not found.is_folder:
                 raise
-    if not tallies:
+    if not candidates:
         wanted = "sessions" if session is None else f"session {session!r}"
         raise UnreadableSource(f"{found.sources[0].name if not found.is_folder else target} has no {wanted}.")
-    return max(tallies, key=lambda key: (key[1] not in key[0].damage, _trouble(tallies[key])))
-
-
-def _trouble(tally: Tally) -> tuple[int, ...]:
-    return tally.overflowed_turns, tally.dropping_requests, tally.rejections, tally.folds, tally.steps
+    return max(candidates, key=lambda candidate: candidate[0])[1:]
 
 
 def _tally(recording: Recording) -> Tally:
@@ -164,7 +160,7 @@ def _tally(recording: Recording) -> Tally:
     return tally
 
 
-def _caveats(recording: Recording, stand_in: StandIn, replayed: Tally) -> list[str]:
+def _caveats(recording: Recording, stand_in: StandIn, recorded: Tally, replayed: Tally) -> list[str]:
     caveats = [
         "Replies and tool results are held fixed. A model that is shown other context may act otherwise."
     ]
@@ -175,10 +171,7 @@ def _caveats(recording: Recording, stand_in: StandIn, replayed: Tally) -> list[s
     )
     if recording.is_transcript:
         caveats.append("The transcript does not record summary requests, so its totals leave them out.")
-    archived = sum(
-        isinstance(event, e.ToolFinished) and event.artifact is not None for event in recording.events
-    )
-    if replayed.archived_results > archived:
+    if replayed.archived_results > recorded.archived_results:
         caveats.append("More results are archived. Any pages that the model would read back are not counted.")
     if count := sum(bool(each.completion and each.completion.cut) for each in recording.attempts.values()):
         caveats.append(f"Replies that were cut short, and stay so even where they now have room: {count:,}.")

@@ -51,7 +51,7 @@ class Tally(Struct):
                 self.failed_folds += 1
             case e.Truncated():
                 self.truncations += 1
-            case e.ToolFinished():
+            case e.ToolFinished() | e.MessageEdited():
                 self.archived_results += event.artifact is not None
 
     def go_on(self, input_tokens: int) -> None:

@@ -319,3 +319,5 @@ async def test_a_real_childs_overflow_is_found_behind_its_reported_success(trans
     assert (incident.session[-7:], incident.line) == ("a7c88b9", 256)
     assert incident.last_accepted_input == Size(136_776, "measured")
     assert (incident.items[0].line, incident.items[0].is_new) == (254, True)
+    assert "added 78,715 characters" in incident.findings[1].explanation
+    assert "one of 9 new results, with 190,397 characters in all" in incident.findings[1].explanation

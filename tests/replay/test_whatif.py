@@ -5,7 +5,7 @@ from contextlib import suppress
 import pytest
 
 from foldlog import FoldlogError, Image, InvalidSetting, Policy, events
-from foldlog.replay import what_if
+from foldlog.replay import analyze, what_if
 from foldlog.testing import SimulatedProvider, ToolLoop, assert_survives, faults
 from tests.replay.incidents import STAGED
 from tests.replay.transcripts import Claude, chat_sample, text, write
@@ -144,6 +144,28 @@ async def test_a_policy_that_would_have_failed_a_healthy_session_stops_where_it_
     assert blind.survives and any("larger than any" in caveat for caveat in blind.caveats)
     known = await what_if(path, Policy.provider_decides(recovery=()), provider_window=4_000)
     assert (known.replayed.outcome, known.replayed.steps, known.survives) == ("overflowed", 14, False)
+
+
+async def test_the_session_is_the_one_that_an_analysis_leads_with(engine, path):
+    for name, staged in STAGED.items():
+        await staged.run(engine)
+        assert (await what_if(path)).session == (await analyze(path)).incidents[0].session, name
+
+
+@pytest.mark.parametrize(("recorded", "replayed"), [(None, 8_192), (8_192, None)])
+async def test_an_edited_result_is_archived_as_the_new_policy_would(engine, path, recorded, replayed):
+    for id, archive_bytes in ("recorded", recorded), ("other", replayed):
+        provider, policy = SimulatedProvider(ToolLoop(1)), Policy(archive_bytes=archive_bytes)
+        session = await engine.session(id, provider=provider, tools=[read], policy=policy)
+        await session.run("Read.")
+        [result] = [each for each in await session.events() if isinstance(each.event, events.ToolFinished)]
+        await session.edit(result.position, "word " * 20_000)
+        await session.run("Again.")
+    comparison = await what_if(path, session="recorded", archive_bytes=replayed)
+    predicted, real = comparison.replayed, (await what_if(path, session="other")).recorded
+    assert predicted.archived_results == real.archived_results == bool(replayed)
+    was = comparison.recorded.peak_input_tokens
+    assert predicted.peak_input_tokens - was == pytest.approx(real.peak_input_tokens - was, rel=0.25)
 
 
 async def test_limits_of_bytes_and_of_output_hold_in_the_replay(engine, path):

@@ -49,7 +49,7 @@ def _tokens(help: str) -> Any:
 
 async def command(
     source: Annotated[str, Argument(help="A database, a transcript, or a folder of them.")],
-    session: Annotated[str | None, Option(help="By default, the one that fared worst.")] = None,
+    session: Annotated[str | None, Option(help="By default, the one that analyze leads with.")] = None,
     preset: Annotated[str | None, Option(help="default, provider-decides or fixed-reserve.")] = None,
     context_window: Annotated[int | None, _tokens("The window that the policy is told.")] = None,
     target_window: Annotated[int | None, _tokens("Fold above this.")] = None,
