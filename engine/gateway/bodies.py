@@ -1,4 +1,4 @@
-"""A body taken apart without decoding its history or its tools, most of which the gateway has seen before."""
+"""A body taken apart without decoding it, since the gateway has seen most of it before."""
 
 import json
 import re
@@ -10,6 +10,7 @@ import msgspec
 from foldlog.engine.gateway.refusals import Refused, Unmanageable
 from foldlog.engine.gateway.settings import MAX_DEPTH, MAX_HISTORY_ITEMS
 from foldlog.engine.wires.extras import Json
+from foldlog.engine.wires.outgoing import well_formed_json
 from foldlog.engine.wires.replies import json_object
 from foldlog.engine.wires.wire import Wire
 from foldlog.projections.values import to_json
@@ -18,7 +19,7 @@ UNKNOWN_SHAPE = "the body has a shape that foldlog does not know"
 
 _SHORTEST_ITEM_BYTES = len('{"id":""},')
 _FILLED_LIST = re.compile(rb"\[\s*[^\s\]]")
-_GAP = re.compile(r"[\s,\]]*")
+_GAP = re.compile(r"\s*,?\s*")
 
 _raw_fields = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _raw_items = msgspec.json.Decoder(list[msgspec.Raw]).decode
@@ -26,69 +27,67 @@ _item_at = json.JSONDecoder().raw_decode
 
 
 class Body(NamedTuple):
-    """Its two long lists stay JSON. Each byte is one character, as only a string can be read in part."""
-
     fields: Json
-    """All the rest, with either list if it is empty."""
+    """All but the history and the tools, if those are lists with something in them."""
+    written_fields: bytes
+    written_tools: bytes
     history: str
-    tools: str
+    """The JSON between its brackets. Each byte is one character, as only a string can be parsed in part."""
     size_bytes: int
 
 
 def split(data: bytes, wire: Wire) -> Body:
-    names = wire.history_field, "tools"
-    lists: dict[str, bytes | msgspec.Raw]
     try:
         raw = _raw_fields(data)
-        lists = {name: raw.pop(name) for name in names if _FILLED_LIST.match(raw.get(name, b""))}
     except (ValueError, RecursionError):  # perhaps only a lone surrogate
-        fields = _parsed(data)
-        _check_length(fields.get(wire.history_field))
-        filled = [name for name in names if isinstance(fields.get(name), list) and fields[name]]
-        lists = {name: to_json(fields.pop(name)) for name in filled}
-    else:
-        fields = _parsed(msgspec.json.encode(raw))
-        if len(items := lists.get(wire.history_field, b"")) > MAX_HISTORY_ITEMS * _SHORTEST_ITEM_BYTES:
-            _check_length(_raw_items(items))
-    history, tools = [str(lists.get(name, b""), "latin-1") for name in names]
-    return Body(fields, history, tools, len(data))
+        raw = {name: msgspec.Raw(to_json(value)) for name, value in parsed(data).items()}
+    history, tools = [
+        memoryview(raw.pop(name) if _FILLED_LIST.match(raw.get(name, b"")) else b"")
+        for name in (wire.history_field, "tools")
+    ]
+    if len(history) > MAX_HISTORY_ITEMS * _SHORTEST_ITEM_BYTES:
+        _check_length(_raw_items(history))
+    written = well_formed_json(raw)
+    return Body(parsed(written), written, bytes(tools), str(history[1:-1], "latin-1").rstrip(), len(data))
 
 
 def check_limits(data: bytes, wire: Wire) -> None:
     """For a body that is passed on unread."""
-    _check_length(_parsed(data).get(wire.history_field))
+    _check_length(parsed(data).get(wire.history_field))
 
 
-def segment_at(history: str, start: int) -> str:
-    """The shortest run of items from `start` on that decodes alone, with what parts it from the next."""
-    at, last = start, Json()
+def segment_at(history: str, start: int) -> tuple[str, list[Json]]:
+    """The items from `start` up to the next reply, as they are written and as values. They decode alone."""
+    at, items = start, list[Json]()
     while at < len(history):
         try:
-            item, stop = _item_at(history, _past_gap(history, at))
+            item, stop = _item_at(history, _GAP.match(history, at).end())  # type: ignore[union-attr]
         except (ValueError, RecursionError):
             item = None
         if not isinstance(item, dict):
             raise Unmanageable(UNKNOWN_SHAPE)
-        if _can_part(last, item):
+        if items and is_models(item) and not is_models(items[-1]):
             break
-        at, last = _past_gap(history, stop), item
-    return history[start:at]
+        at = stop
+        items.append(item)
+    return history[start:at], items
 
 
-def with_history(segment: str, wire: Wire) -> Json:
-    """A body whose whole history is `segment`."""
-    return _with_field(wire.history_field, f"[{segment[: segment.rindex('}') + 1]}]")
+def is_models(item: Json) -> bool:
+    """The Responses wire gives a role only to messages."""
+    role = item.get("role")
+    return role == "assistant" if role else not str(item.get("type")).endswith("_output")
 
 
-def with_tools(tools: str, wire: Wire) -> Json:
-    return _with_field("tools", tools) | {wire.history_field: []}
+def checked_items(written: str, items: list[Json]) -> list[Json]:
+    """A segment's values, within the limit of depth and with its bytes read as UTF-8."""
+    if written.isascii() and written.count("{") + written.count("[") < MAX_DEPTH - 1:
+        return items
+    values: list[Json] = parsed(b'{"":[%s]}' % written[written.index("{") :].encode("latin-1"))[""]
+    return values
 
 
-def _with_field(name: str, value: str) -> Json:
-    return _parsed(f'{{"{name}":{value}}}'.encode("latin-1"))
-
-
-def _parsed(data: bytes) -> Json:
+def parsed(data: bytes) -> Json:
     try:
         value = json_object(data)
     except RecursionError:
@@ -98,17 +97,6 @@ def _parsed(data: bytes) -> Json:
     if data.count(b"{") + data.count(b"[") > MAX_DEPTH:
         _check_depth(value)
     return value
-
-
-def _past_gap(history: str, at: int) -> int:
-    return _GAP.match(history, at).end()  # type: ignore[union-attr]
-
-
-def _can_part(last: Json, item: Json) -> bool:
-    """After a reply or, on the Responses wire, after its calls' outputs, which do not decode alone."""
-    if last.get("role") == "assistant":
-        return item.get("role") in ("user", "tool")
-    return str(last.get("type")).endswith("_output") and not str(item.get("type")).endswith("_output")
 
 
 def _check_length(history: object) -> None:

@@ -1,4 +1,4 @@
-"""Reading a client's request, at a cost that follows what is new in it."""
+"""Reading a client's history, at a cost that follows what is new in it."""
 
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
@@ -8,130 +8,104 @@ import msgspec
 
 from foldlog.engine.gateway import bodies
 from foldlog.engine.gateway.hashes import content_hash_of
-from foldlog.engine.gateway.managed import ClientMessage, ManagedRequest
+from foldlog.engine.gateway.managed import ClientMessage
 from foldlog.engine.gateway.memory import Memory
 from foldlog.engine.gateway.pace import Pace
 from foldlog.engine.gateway.refusals import Unmanageable
 from foldlog.engine.wires.extras import Json
-from foldlog.engine.wires.incoming import ClientRequest
 from foldlog.engine.wires.prefills import as_prefill
 from foldlog.engine.wires.wire import Wire
-from foldlog.projections.errors import Misuse
 from foldlog.projections.messages import Message
-from foldlog.projections.setup import Connection, ToolSpec
 
-REMEMBERED_HISTORY_BYTES = 64 * 2**20
-REMEMBERED_TOOL_BYTES = 8 * 2**20
+REMEMBERED_BYTES = 64 * 2**20
+_OVERHEAD_BYTES = 512
 
-_MESSAGE_OVERHEAD_BYTES = 512
-_HELD_BY_PROVIDER = ("previous_response_id", "conversation", "background")
-
-_Key = tuple[bytes, str]
-"""The hash of a history, and the segment that follows it."""
+_Hashed = tuple[Message, bytes]
 
 
-class _Segment(msgspec.Struct, gc=False):
-    written: str
-    system: tuple[Message, ...]
-    said: tuple[ClientMessage, ...]
-    next: _Key | None = None
-    """What followed it last time."""
-
-
-class _Source(NamedTuple):
+class Source(NamedTuple):
     """One owner on one wire. Nothing that is remembered of one source serves another."""
 
     wire: Wire
     origin: str
     nothing: ClientMessage
 
-    def decoded(self, body: Json) -> ClientRequest:
-        try:
-            return self.wire.decode_request(body, self.origin)
-        except Misuse:  # its text may quote the body
-            raise Unmanageable(bodies.UNKNOWN_SHAPE) from None
+
+class _Segment(msgspec.Struct, gc=False):
+    """A reply and all up to the next one, or what comes before the first."""
+
+    written: str
+    system: tuple[Message, ...]
+    said: tuple[ClientMessage, ...]
+    last: ClientMessage
+    next: tuple[bytes, str] | None = None
+    """The key of the segment that followed it last time."""
 
 
 class HistoryReader:
     def __init__(self) -> None:
-        self._pace = Pace()
-        self._segments = Memory[_Segment](REMEMBERED_HISTORY_BYTES)
-        self._tools = Memory[tuple[ToolSpec, ...]](REMEMBERED_TOOL_BYTES)
+        self._segments, self._pace = Memory[_Segment](REMEMBERED_BYTES), Pace()
 
-    async def read(self, body: bodies.Body, wire: Wire, endpoint: str, owner: str) -> ManagedRequest:
-        """Raises `Unmanageable`."""
-        _check_options(body.fields)
-        origin = Connection(wire.name, "", endpoint, relayed=True).origin
-        source = _Source(wire, origin, ClientMessage.nothing(owner, wire.name))
-        no_history: Json = {wire.history_field: []} if body.history else {}
-        request, model, options = source.decoded(body.fields | no_history)
-        options = {name: value for name, value in options.items() if name not in no_history}
-        opening = _placed("", _hashed(request.messages), source.nothing)
-        system, history = opening.system, list(opening.said)
-        for step, run in enumerate(self._runs(body.history, source)):
+    async def read(
+        self, opening: Sequence[Message], written: str, source: Source
+    ) -> tuple[tuple[Message, ...], list[ClientMessage]]:
+        """The system text and the history. `opening` is what the body has of them outside its list."""
+        first = _placed("", _hashed(opening), source.nothing)
+        system, history = first.system, list(first.said)
+        for step, run in enumerate(self._runs(written, source)):
             system += run[0].system
             for segment in run:
                 history += segment.said
             await self._pace.before(step)
         _take_ending(history, source.nothing)
-        connection = Connection(
-            wire.name, model, endpoint, None, request.max_output_tokens, True, options or None, relayed=True
-        )
-        tools = self._tools_in(body.tools, source) if body.tools else request.tools
-        return ManagedRequest(owner, connection, system, tools, history, request.streamed, body.size_bytes)
+        return system, history
 
-    def _runs(self, history: str, source: _Source) -> Iterator[list[_Segment]]:
-        """Each is one segment that was scanned, and those that follow it byte for byte as they did before."""
-        at, last, previous, recall = len("["), source.nothing, None, self._segments.get
+    def _runs(self, history: str, source: Source) -> Iterator[list[_Segment]]:
+        """Each has the segments that follow byte for byte as they did last time, and one that was parsed."""
+        at, previous, recall = 0, self._segment("", [], source.nothing, source), self._segments.get
         while at < len(history):
-            run = [segment := self._segment(bodies.segment_at(history, at), last, source)]
-            if previous:
-                previous.next = last.history_hash, segment.written
-            at += len(segment.written)
-            while (known := recall(segment.next)) and history.startswith(known.written, at):
-                run.append(segment := known)
+            run = [previous]
+            while (known := recall(run[-1].next)) and history.startswith(known.written, at):
+                run.append(known)
                 at += len(known.written)
-            if len(run) > 1 and at < len(history):  # what comes now may belong to the last segment
-                at -= len(run.pop().written)
-            yield run
-            previous = run[-1]
-            last = previous.said[-1] if previous.said else last
+            if at < len(history):
+                written, items = bodies.segment_at(history, at)
+                if len(run) > 1 and _goes_on(run[-1], items[0]):
+                    at -= len(run.pop().written)
+                    written, items = bodies.segment_at(history, at)
+                previous = self._segment(written, items, run[-1].last, source)
+                run[-1].next = run[-1].last.history_hash, previous.written
+                run.append(previous)
+                at += len(written)
+            yield run[1:]
 
-    def _segment(self, written: str, last: ClientMessage, source: _Source) -> _Segment:
+    def _segment(self, written: str, items: list[Json], last: ClientMessage, source: Source) -> _Segment:
         """After an edit or a delete, the later segments have moved, but need not be decoded again."""
-        key, anywhere = (last.history_hash, written), (source.nothing.history_hash, "anywhere", written)
-        if known := self._segments.get(key):
+        here, anywhere = (last.history_hash, written), (written, source.nothing.history_hash)
+        if known := self._segments.get(here):
             return known
         if moved := self._segments.get(anywhere):
-            messages = [*_hashed(moved.system), *[(said.message, said.content_hash) for said in moved.said]]
+            messages = _hashed(moved.system) + [(said.message, said.content_hash) for said in moved.said]
         else:
-            messages = _hashed(source.decoded(bodies.with_history(written, source.wire)).request.messages)
+            items, is_later = bodies.checked_items(written, items), written.lstrip().startswith(",")
+            messages = _hashed(source.wire.decode_items(items, source.origin, is_later))
         segment = self._segments.put(anywhere, _placed(written, messages, last), 0)
-        return self._segments.put(key, segment, len(written) + _MESSAGE_OVERHEAD_BYTES * len(messages))
-
-    def _tools_in(self, written: str, source: _Source) -> tuple[ToolSpec, ...]:
-        key = source.nothing.history_hash, written
-        return self._tools.get(key) or self._tools.put(
-            key, source.decoded(bodies.with_tools(written, source.wire)).request.tools, len(written)
-        )
+        return self._segments.put(here, segment, len(written) + _OVERHEAD_BYTES * (len(messages) + 1))
 
 
-def _hashed(messages: Sequence[Message]) -> list[tuple[Message, bytes]]:
+def _goes_on(segment: _Segment, item: Json) -> bool:
+    return segment.last.message.role == "assistant" or not bodies.is_models(item)
+
+
+def _hashed(messages: Sequence[Message]) -> list[_Hashed]:
     return [(message, content_hash_of(message)) for message in messages]
 
 
-def _placed(written: str, messages: list[tuple[Message, bytes]], last: ClientMessage) -> _Segment:
+def _placed(written: str, messages: list[_Hashed], last: ClientMessage) -> _Segment:
     leading = () if last.content_hash else (message for message, _ in messages)
     system = tuple(takewhile(lambda message: message.role == "system", leading))
     said = [last := last.followed_by(*each) for each in messages[len(system) :]]
-    return _Segment(written, system, tuple(said))
-
-
-def _check_options(fields: Json) -> None:
-    if held := next(filter(fields.get, _HELD_BY_PROVIDER), None):
-        raise Unmanageable(f"the provider holds the history ({held})")
-    if fields.get("n") not in (None, 1):
-        raise Unmanageable("several replies are asked for (n)")
+    return _Segment(written, system, tuple(said), last)
 
 
 def _take_ending(history: list[ClientMessage], nothing: ClientMessage) -> None:

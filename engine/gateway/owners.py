@@ -3,6 +3,7 @@
 import re
 import secrets
 from collections.abc import Iterable
+from functools import lru_cache
 from hashlib import blake2b
 
 from foldlog.engine.gateway.refusals import Refused
@@ -12,6 +13,7 @@ MAX_NAME_CHARACTERS = 200
 
 # Too wide a net only splits a conversation in two. Too narrow a one would join two users.
 _CREDENTIAL = re.compile(r"(?!x-foldlog-|.*idempotency).*(key|token|auth|secret|passw|credential|jwt)", re.I)
+_is_credential = lru_cache(lambda name: bool(_CREDENTIAL.match(name)))
 
 
 class Owners:
@@ -23,7 +25,7 @@ class Owners:
 
     def of(self, fields: Iterable[tuple[str, str]]) -> str:
         """`fields` are a request's headers and query."""
-        credentials = sorted((name.lower(), value) for name, value in fields if _CREDENTIAL.match(name))
+        credentials = sorted((name.lower(), value) for name, value in fields if _is_credential(name))
         return self.keyed_hash(to_json(credentials), size_bytes=10).hex()
 
 

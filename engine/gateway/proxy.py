@@ -12,12 +12,12 @@ from foldlog.engine.gateway import bodies
 from foldlog.engine.gateway.conversations import Conversations
 from foldlog.engine.gateway.downstream import Downstream
 from foldlog.engine.gateway.guards import read_body
-from foldlog.engine.gateway.histories import HistoryReader
 from foldlog.engine.gateway.managed import ManagedRequest
 from foldlog.engine.gateway.metrics import Metrics
 from foldlog.engine.gateway.owners import Owners, session_id
 from foldlog.engine.gateway.refusals import Refused, Unmanageable, as_refusal, recorded_response
 from foldlog.engine.gateway.relay import Relay
+from foldlog.engine.gateway.requests import RequestReader
 from foldlog.engine.gateway.settings import RETRY_HEADER, SESSION_HEADER, Settings
 from foldlog.engine.gateway.upstream import Route, route_of
 from foldlog.engine.providers.credentials import concealed
@@ -49,7 +49,7 @@ class Proxy:
     owners: Owners
     metrics: Metrics
     settings: Settings
-    _reader: HistoryReader = field(default_factory=HistoryReader)
+    _reader: RequestReader = field(default_factory=RequestReader)
 
     async def handle(self, http: web.Request) -> web.StreamResponse:
         route = route_of(http, self.settings.upstream_url)

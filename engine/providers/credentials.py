@@ -51,6 +51,8 @@ def secrets_in_path(host: str, path: str) -> tuple[str, ...]:
 def concealed(fields: dict[str, Any] | None) -> tuple[dict[str, Any] | None, list[str]]:
     """JSON fields with each credential redacted, and those credentials."""
     found: list[str] = []
+    if not fields:
+        return fields, found
 
     def hidden(secret: str) -> str:
         found.append(secret)

@@ -16,21 +16,26 @@ from foldlog.projections.messages import Image, Message, Opaque, Part, Reasoning
 def decode(body: Json, origin: str) -> ClientRequest:
     has_system = body.get("system") is not None
     messages = [_message("system", body, origin, "system")] if has_system else []
-    last_role = None
-    for turn in body["messages"]:
-        first, *rest = _split(turn, origin)
-        envelope = other_fields(turn, "role", "content")
-        # The encoder would merge such a turn, move it, or put another before it.
-        if envelope or turn["role"] in (last_role or "assistant", "system"):
-            first = replace(first, extra=noted(first.extra or {}, ENVELOPE, envelope))
-        messages += [first, *rest]
-        last_role = turn["role"]
+    messages += decode_items(body["messages"], origin)
     tools = [
         decode_function(tool, origin, "input_schema") if "input_schema" in tool else whole_tool(tool, origin)
         for tool in body.get("tools") or ()
     ]
     fields = other_fields(body, "messages", *(["system"] if has_system else []))
     return client_request(fields, messages, tools, CAP_PARAMETER)
+
+
+def decode_items(items: list[Json], origin: str, follows_prompt: bool = False) -> list[Message]:
+    messages, last_role = [], "user" if follows_prompt else "assistant"
+    for turn in items:
+        first, *rest = _split(turn, origin)
+        envelope = other_fields(turn, "role", "content")
+        # The encoder would merge such a turn, move it, or put another before it.
+        if envelope or turn["role"] in (last_role, "system"):
+            first = replace(first, extra=noted(first.extra or {}, ENVELOPE, envelope))
+        messages += [first, *rest]
+        last_role = turn["role"]
+    return messages
 
 
 def _split(turn: Json, origin: str) -> list[Message]:

@@ -22,13 +22,17 @@ _MEDIA = ("input_audio", "file", "image_url", "video_url", "audio_url")
 
 
 def decode(body: Json, origin: str) -> ClientRequest:
-    messages = [_message(message, origin) for message in body["messages"]]
+    messages = decode_items(body["messages"], origin)
     tools = [_tool(tool, origin) for tool in body.get("tools") or ()]
     cap_parameter = cap_parameter_in(body)
     decoded = client_request(other_fields(body, "messages"), messages, tools, cap_parameter)
     if cap_parameter != CAP_PARAMETERS[0] or CAP_PARAMETERS[1] in body:
         decoded.options[cap_parameter] = None  # keeps the place of the name that this client uses
     return decoded
+
+
+def decode_items(items: list[Json], origin: str, follows_prompt: bool = False) -> list[Message]:
+    return [_message(item, origin) for item in items]
 
 
 def _tool(tool: Json, origin: str) -> ToolSpec:

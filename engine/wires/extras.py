@@ -39,8 +39,10 @@ def with_fields(target: Json, extra: Extra) -> Json:
 
 
 def other_fields(source: Json, *known: str) -> Json:
-    fields = {key: value for key, value in source.items() if key not in known}
-    if any(key.startswith("~") for key in fields):
+    fields = source.copy()
+    for key in known:
+        fields.pop(key, None)
+    if fields and any(key.startswith("~") for key in fields):
         raise ValueError("a field's name starts with '~'")
     return fields
 

@@ -21,6 +21,7 @@ OPENAI_CHAT = Wire(
     ChatReader,
     chat_encoding.encode,
     chat_decoding.decode,
+    chat_decoding.decode_items,
 )
 ANTHROPIC = Wire(
     "anthropic",
@@ -30,6 +31,7 @@ ANTHROPIC = Wire(
     AnthropicReader,
     anthropic_encoding.encode,
     anthropic_decoding.decode,
+    anthropic_decoding.decode_items,
 )
 OPENAI_RESPONSES = Wire(
     "openai-responses",
@@ -39,6 +41,7 @@ OPENAI_RESPONSES = Wire(
     ResponsesReader,
     responses_encoding.encode,
     responses_decoding.decode,
+    responses_decoding.decode_items,
 )
 
 WIRES = {wire.name: wire for wire in (OPENAI_CHAT, ANTHROPIC, OPENAI_RESPONSES)}

@@ -38,7 +38,7 @@ def decode(body: Json, origin: str) -> ClientRequest:
             Message("user", (Text(fields.pop("input")),), origin=origin, extra={FORM: BARE_INPUT})
         )
     elif fields.get("input"):
-        messages += _messages(fields.pop("input"), origin)
+        messages += decode_items(fields.pop("input"), origin)
     tools = [_tool(tool, origin) for tool in body.get("tools") or ()]
     return client_request(fields, messages, tools, CAP_PARAMETER)
 
@@ -49,7 +49,7 @@ def _tool(tool: Json, origin: str) -> ToolSpec:
     return whole_tool(tool, origin)
 
 
-def _messages(items: list[Json], origin: str) -> list[Message]:
+def decode_items(items: list[Json], origin: str, follows_prompt: bool = False) -> list[Message]:
     """A run of the model's items is one message. The output of a hosted tool stays with its call."""
     messages: list[Message] = []
     reply: list[Part] = []

@@ -10,6 +10,7 @@ from foldlog.engine.wires.progress import Progress
 from foldlog.engine.wires.replies import WRONG_SHAPE, ReplyReader, json_object, type_checked
 from foldlog.projections.answers import Completion
 from foldlog.projections.errors import Misuse
+from foldlog.projections.messages import Message
 from foldlog.projections.request import Request
 from foldlog.projections.setup import Connection
 
@@ -26,6 +27,7 @@ class Wire:
     """Makes the reader of one reply, which assembles a stream from its bytes."""
     _encode: Callable[[Connection, Request, Progress], Json]
     _decode: Callable[[Json, str], ClientRequest]
+    _decode_items: Callable[[list[Json], str, bool], list[Message]]
 
     def encode_request(
         self, connection: Connection, request: Request, progress: Progress | None = None
@@ -42,5 +44,15 @@ class Wire:
             decoded = self._decode(json_object(body) if isinstance(body, bytes) else body, origin)
             return decoded._replace(request=type_checked(decoded.request))
         except WRONG_SHAPE as error:
-            problem = f"{error} is missing or unknown" if isinstance(error, KeyError) else error
-            raise Misuse(f"The body is not a request of the {self.name} wire: {problem}.") from None
+            raise self._misuse(error) from None
+
+    def decode_items(self, items: list[Json], origin: str, follows_prompt: bool) -> tuple[Message, ...]:
+        """A part of a history: its start, or one that `follows_prompt` or results. Raises `Misuse`."""
+        try:
+            return type_checked(Request(tuple(self._decode_items(items, origin, follows_prompt)))).messages
+        except WRONG_SHAPE as error:
+            raise self._misuse(error) from None
+
+    def _misuse(self, error: Exception) -> Misuse:
+        problem = f"{error} is missing or unknown" if isinstance(error, KeyError) else error
+        return Misuse(f"The body is not a request of the {self.name} wire: {problem}.")
