@@ -77,8 +77,7 @@ class History:
 
     def view_at(self, position: int) -> tuple[Message, ...]:
         """All that the model would have been shown just after the event at `position`."""
-        state = self.state_at(position)
-        return (*state.opening, *state.view.messages())
+        return self.state_at(position).shown
 
     def request(self, number: int) -> PastRequest:
         """Raises `DamagedLog` if what is rebuilt does not match the digest that was recorded."""

@@ -19,8 +19,7 @@ from foldlog.replay.importers import lines
 _LONG_LINE_BYTES = 2**22
 _MAPPED_BYTES = 2**25
 """Mapping saves a copy, but kills the process if the file is cut short meanwhile. So only large ones are."""
-_SEPARATOR = re.compile(rb"\s*(,|\])\s*")
-_SEPARATOR_BYTES = b", \t\r\n"
+_COMMA, _CLOSING = re.compile(rb"\s*,\s*"), re.compile(rb"\s*\]")
 _MASKS = {b"NaN": b"111", b"Infinity": b"11111111", b"\\ud": b"\\u1", b"\\uD": b"\\u1"}
 """What Python's `json` writes and msgspec refuses, and something of the same length that it takes."""
 _read_value = json.JSONDecoder().raw_decode
@@ -42,7 +41,7 @@ _OUTLINE = msgspec.json.Decoder(list[Raw] | _Lists | str | float | bool | None)
 class Document(NamedTuple):
     path: Path
     bounds: "array[int]"
-    """The offset at which the first item of its list begins, and then that at which each ends."""
+    """The offset at which each item of its list begins, and then that at which the last one ends."""
 
     @classmethod
     def at(cls, path: Path) -> "Document":
@@ -52,7 +51,7 @@ class Document(NamedTuple):
         for found in re.finditer(opening, data) if items else ():
             if (bounds := _bounds(data, found.end(), items)) is not None:
                 return cls(path, bounds)
-        return cls(path, array("q", [0]))
+        return cls(path, array("q", [0]))  # it is read whole
 
     @property
     def has_items(self) -> bool:
@@ -65,17 +64,15 @@ class Document(NamedTuple):
             return json.loads((before + file.read()).decode("utf-8-sig"))
 
     def items(self) -> Iterator[lines.Batch]:
-        with self.path.open("rb") as file:
+        with self.path.open("rb", buffering=lines.BATCH_BYTES) as file:
             line, first = 1 + _newlines(file.read(self.bounds[0])), 0
             while first < len(self.bounds) - 1:
                 last = bisect_left(self.bounds, self.bounds[first] + lines.BATCH_BYTES, first + 1)
                 bounds, first = self.bounds[first : last + 1], last
                 pieces = [file.read(end - start) for start, end in pairwise(bounds)]
-                texts = [piece.lstrip(_SEPARATOR_BYTES) for piece in pieces]
-                line, *ends = accumulate(map(_newlines, pieces), initial=line)
-                numbers = [end - _newlines(text) for end, text in zip(ends, texts, strict=True)]
+                *numbers, line = accumulate(map(_newlines, pieces), initial=line)
+                texts = [piece.rstrip(b", \t\r\n") for piece in pieces]
                 yield lines.Batch(numbers, texts, bounds[-1] - bounds[0])
-                line = ends[-1]
 
 
 def is_one_long_line(path: Path) -> bool:
@@ -137,14 +134,14 @@ def _list_in(outline: object) -> tuple[bytes, list[Raw]]:
 
 def _bounds(data: _Bytes, start: int, items: list[Raw]) -> "array[int] | None":
     """None if the list at `start` is another, which has the same key in an inner object."""
-    bounds, separator = array("q", [start]), None
-    for item in items:
-        bounds.append(end := start + len(item))
-        if not (separator := _SEPARATOR.match(data, end)):
+    bounds = array("q", [start])
+    for item in items[:-1]:
+        if not (comma := _COMMA.match(data, bounds[-1] + len(item))):
             return None
-        start = separator.end()
-    is_same = separator and separator[1] == b"]" and data[bounds[0] : bounds[1]] == bytes(items[0])
-    return bounds if is_same else None
+        bounds.append(comma.end())
+    bounds.append(bounds[-1] + len(items[-1]))
+    begins_alike = data[start : start + len(items[0])] == bytes(items[0])
+    return bounds if begins_alike and _CLOSING.match(data, bounds[-1]) else None
 
 
 def _newlines(text: bytes | bytearray) -> int:

@@ -28,6 +28,7 @@ _KNOWN = "a foldlog database, a transcript of Claude Code, Codex or pi, or OpenA
 class Transcript(Source):
     def __init__(self, path: Path) -> None:
         """Raises `UnreadableSource`, with the cause, unless the file is of a known format."""
+        self._path, self._version = path, _version_of(path)
         self._new_importer = _recognised(path)
         importer = self._new_importer()
         self.name, self.format, self.blind_spots = str(path), importer.format, importer.blind_spots
@@ -42,6 +43,8 @@ class Transcript(Source):
         whole_views: bool = True,
         head_start: HeadStart | None = None,
     ) -> AsyncGenerator[Page, None]:
+        if (version := _version_of(self._path)) != self._version:  # a document's items may have moved
+            self._new_importer, self._version = await asyncio.to_thread(_recognised, self._path), version
         importer = self._new_importer()
         sessions: dict[str | None, bool] = {}
         """Whether each is wanted."""
@@ -61,6 +64,11 @@ class Transcript(Source):
 
 def is_export(start: bytes) -> bool:
     return _EXPORT_LINE.match(start.decode("utf-8-sig", "replace")) is not None
+
+
+def _version_of(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns
 
 
 def _recognised(path: Path) -> Callable[[], Importer]:

@@ -8,6 +8,7 @@ from foldlog.engine.wires.registry import WIRES
 from foldlog.replay import UnreadableSource
 from foldlog.replay.importers import documents, lines
 from foldlog.replay.importers.plain_items import decode_item
+from foldlog.replay.sources import open_source
 from tests.replay.transcripts import chat_sample, read, read_one, write
 
 REQUEST = Request(
@@ -91,6 +92,13 @@ def test_a_plain_item_holds_what_its_wire_would_read(wire):
     items = [decode_item(json.dumps(item).encode()) for item in body[WIRES[wire].history_field]]
     by_wire = WIRES[wire].decode_request(body, "transcript").request.messages
     assert said(message for item in items for message in item.as_messages()) == said(by_wire)
+
+
+async def test_a_document_that_was_written_again_is_read_as_it_now_is(tmp_path):
+    (path := tmp_path / "chat.json").write_text(json.dumps({"messages": chat_sample()[:2]}, indent=1))
+    source = await open_source(path)
+    path.write_text(json.dumps({"model": "m", "messages": chat_sample()}, indent=2))
+    assert (await source.whole_session("chat"))[-1].after == (await read_one(path)).state
 
 
 async def test_an_item_that_is_not_plain_is_read_by_its_wire(tmp_path):
