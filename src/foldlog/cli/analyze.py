@@ -48,7 +48,7 @@ async def command(
 
 @contextmanager
 def _rare_collections() -> Iterator[None]:
-    """Reading makes millions of objects and no cycles. Looking for some would take a twentieth of its time."""
+    """Reading makes millions of objects and no cycles. Looking for some would add a twentieth."""
     usual = gc.get_threshold()
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
     try:
