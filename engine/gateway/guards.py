@@ -2,6 +2,7 @@
 
 import hmac
 import ipaddress
+from functools import lru_cache
 
 from aiohttp import web
 
@@ -14,7 +15,7 @@ def refuse_browsers(http: web.Request, settings: Settings) -> None:
     """A page cannot hide these headers, nor the name of its own site when it points that at this machine."""
     if "origin" in http.headers or http.headers.get("sec-fetch-site", "none") != "none":
         raise Refused(403, "browser_refused", "Web pages cannot use the gateway. Call it from a program.")
-    if not _is_known(_host_name(http.headers.get("host", "localhost")), settings):
+    if not _is_known(http.headers.get("host", "localhost"), settings.host, *settings.allowed_hosts):
         advice = "Use localhost or an IP address, or start the gateway with --allow-host NAME."
         raise Refused(403, "unknown_host", f"The Host header names another machine. {advice}")
 
@@ -44,13 +45,10 @@ async def read_body(http: web.Request) -> bytes:
     raise Refused(413, "body_too_large", f"The body is over the gateway's limit of {limit:,} bytes.")
 
 
-def _host_name(header: str) -> str:
+@lru_cache
+def _is_known(header: str, *names: str) -> bool:
     name = header[1:].partition("]")[0] if header.startswith("[") else header.partition(":")[0]
-    return name.lower()
-
-
-def _is_known(name: str, settings: Settings) -> bool:
-    if name in ("localhost", *map(str.lower, (settings.host, *settings.allowed_hosts))):
+    if name.lower() in ("localhost", *map(str.lower, names)):
         return True
     try:
         ipaddress.ip_address(name)

@@ -65,8 +65,8 @@ class HistoryReader:
         at, previous, recall = 0, self._segment("", [], source.nothing, source), self._segments.get
         while at < len(history):
             run = [previous]
-            while (known := recall(run[-1].next)) and history.startswith(known.written, at):
-                run.append(known)
+            while (known := recall(previous.next)) and history.startswith(known.written, at):
+                run.append(previous := known)
                 at += len(known.written)
             if at < len(history):
                 written, items = bodies.segment_at(history, at)

@@ -46,7 +46,7 @@ class Metrics:
 
     def committed(self, record: Record) -> None:
         event = record.event
-        if isinstance(event, Folded | FoldFailed):
+        if isinstance(event, (Folded, FoldFailed)):
             self._add("folds", outcome="folded" if isinstance(event, Folded) else "failed")
         elif isinstance(event, Truncated):
             self._add("truncations")

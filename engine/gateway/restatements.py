@@ -1,8 +1,7 @@
 """The events that make a session's settings, and the form of its view, the client's."""
 
 from collections.abc import Iterator, Sequence
-from itertools import chain, compress, repeat
-from operator import attrgetter, is_not, or_
+from operator import attrgetter, ne
 
 from msgspec.structs import replace
 
@@ -12,9 +11,9 @@ from foldlog.engine.gateway.hashes import content_hash_of
 from foldlog.engine.gateway.managed import ClientMessage, ManagedRequest
 from foldlog.engine.gateway.settings import Settings
 from foldlog.engine.providers.credentials import concealed
-from foldlog.engine.providers.openai_chat import cap_parameter_at
 from foldlog.engine.wires.chat_encoding import CAP_PARAMETERS
 from foldlog.engine.wires.extras import Json
+from foldlog.engine.wires.progress import shared_start
 from foldlog.engine.wires.registry import OPENAI_CHAT
 from foldlog.projections import events as e
 from foldlog.projections.forms import Form, parts_of, same_content
@@ -23,7 +22,6 @@ from foldlog.projections.setup import Connection
 from foldlog.projections.state import State
 
 _form = attrgetter(*Form.__struct_fields__)
-_position = attrgetter("position")
 
 
 def settings_changes(state: State, asked: ManagedRequest, settings: Settings) -> Iterator[e.Event]:
@@ -35,6 +33,11 @@ def settings_changes(state: State, asked: ManagedRequest, settings: Settings) ->
         old = parts_of(state.system)
         forms = (Form.of(message, old) for message in asked.system)
         yield e.SystemRestated(tuple(forms)) if old else e.SystemChanged(asked.system)
+    if asked.tools != state.tools:
+        yield from _tool_changes(state, asked)
+
+
+def _tool_changes(state: State, asked: ManagedRequest) -> Iterator[e.Event]:
     offered = tuple([replace(tool, extra=concealed(tool.extra)[0]) for tool in asked.tools])
     if offered != state.tools:
         tools = (state.tools.index(tool) if tool in state.tools else tool for tool in offered)
@@ -42,30 +45,32 @@ def settings_changes(state: State, asked: ManagedRequest, settings: Settings) ->
 
 
 class Restater:
-    """Remembers which messages agreed with the client's, and compares only the others."""
+    """Remembers the start of the view that agreed with the client's history, and compares only the rest."""
 
     def __init__(self) -> None:
-        self._shown: Sequence[Message] = ()
-        self._agreeing: Sequence[ClientMessage | None] = ()
+        self._view: Sequence[Message] = ()
+        self._history: Sequence[ClientMessage] = ()
 
     def restatements(
         self, state: State, branch: Branch, history: Sequence[ClientMessage]
     ) -> list[e.MessageRestated]:
         """Only for what is in the view. What is folded away can wait until it is unfolded."""
-        view = tuple(state.view.messages())
-        said_at = dict(zip(map(_position, branch), history, strict=False))
-        said = list(map(said_at.__getitem__, map(_position, view)))
-        has_changed = map(or_, map(is_not, view, self._shown), map(is_not, said, self._agreeing))
-        events, agreeing = [], list[ClientMessage | None](said)
-        for at in compress(range(len(view)), chain(has_changed, repeat(True))):
-            shown = view[at]
-            if _form(shown) != _form(said[at].message):
-                wanted = _as_shown(said[at], shown, state)
+        view, events = tuple(state.view.messages()), []
+        known_view, known_history = shared_start(self._view, view), shared_start(self._history, history, ne)
+        places, agreed = reversed(range(len(branch))), len(view)
+        for index in reversed(range(len(view))):
+            shown, place = view[index], next(places)
+            while branch[place].position != shown.position:
+                place = next(places)
+            if index < known_view and place < known_history:
+                break
+            if _form(shown) != _form(history[place].message):
+                wanted = _as_shown(history[place], shown, state)
                 if _form(shown) != _form(wanted):
                     events.append(e.MessageRestated(shown.position, Form.of(wanted, shown.parts)))
-                    agreeing[at] = None
-        self._shown, self._agreeing = view, agreeing
-        return events
+                    agreed = index
+        self._view, self._history = view[:agreed], history
+        return events[::-1]
 
 
 def _connection(state: State, asked: ManagedRequest, settings: Settings) -> Connection:
@@ -76,7 +81,7 @@ def _connection(state: State, asked: ManagedRequest, settings: Settings) -> Conn
     options = connection.options or {}
     dialect: Json = {}
     if connection.required_output_cap is None and options.keys().isdisjoint(CAP_PARAMETERS):
-        dialect["cap_parameter"] = cap_parameter_at(settings.upstream_url.hostname or "")
+        dialect["cap_parameter"] = settings.cap_parameter
     dialect |= stream_usage.dialect_for(state, asked, settings)
     return replace(connection, dialect=dialect or None)
 

@@ -7,6 +7,7 @@ from urllib.parse import SplitResult
 
 from foldlog.engine.providers.address import Address, parse_base_url
 from foldlog.engine.providers.http_provider import DEFAULT_TIMEOUT_SECONDS
+from foldlog.engine.providers.openai_chat import cap_parameter_at
 from foldlog.projections.errors import InvalidSetting
 from foldlog.projections.policy import Policy
 
@@ -63,6 +64,11 @@ class Settings:
             raise InvalidSetting(
                 "The upstream is not an http or https URL. Write it like 'https://api.openai.com/v1'."
             ) from None
+
+    @cached_property
+    def cap_parameter(self) -> str:
+        """What the upstream calls the output cap of a Chat Completions request."""
+        return cap_parameter_at(self.upstream_url.hostname or "")
 
     @property
     def shown_upstream(self) -> str:

@@ -1,6 +1,5 @@
 """OpenAI's Chat Completions API, and the servers that are compatible with it."""
 
-from functools import lru_cache
 from typing import Literal, Unpack
 
 from foldlog.engine.providers.http_provider import HttpProvider, Settings
@@ -67,7 +66,6 @@ class OpenAIChat(HttpProvider):
         self._adjust(dialect, replays_reasoning=replay_reasoning)
 
 
-@lru_cache
 def cap_parameter_at(host: str) -> str:
     name: str = _DIALECTS[_flavor_of(host)]["cap_parameter"]
     return name

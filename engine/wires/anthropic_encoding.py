@@ -27,12 +27,14 @@ CACHE_MARKER = "cache_control"
 THINKING_TYPES = ("thinking", "redacted_thinking")
 
 _CACHE_LOOKBACK_BLOCKS = 20  # how far before a marker the provider looks for a cached prefix
+_MARKED_STRETCHES = 2  # they hold the last three messages
 
 
 def encode(connection: Connection, request: Request, progress: Progress) -> Json:
     leading = list(takewhile(_is_system_text, request.messages))
     encoder = _Encoder(connection)
-    earlier, latest = progress.items(_Encoder, connection, request.messages[len(leading) :])
+    marked = _MARKED_STRETCHES if encoder.caches else 0
+    earlier, latest = progress.items(_Encoder, connection, request.messages[len(leading) :], marked)
     conversation = encoder.system(leading)
     conversation["messages"] = [*earlier, *latest]
     tools = encode_tools(request.tools, encoder.origin, "input_schema", _tool)

@@ -40,8 +40,8 @@ def cap_parameter_in(fields: Json) -> str:
 def encode(connection: Connection, request: Request, progress: Progress) -> Json:
     encoder = _Encoder(connection)
     leading = tuple(takewhile(lambda message: message.role == "system", request.messages))
-    earlier, latest = progress.items(_Encoder, connection, request.messages[len(leading) :])
-    messages = [*encoder.items(leading, 0), *earlier, *latest]
+    history, _ = progress.items(_Encoder, connection, request.messages[len(leading) :])
+    messages = [*encoder.items(leading, 0), *history]
     tools = encode_tools(request.tools, encoder.origin, "parameters", _tool)
     cap_parameter = encoder.dialect.get("cap_parameter") or cap_parameter_in(connection.options or {})
     body = body_of(connection, request, tools, {"messages": messages}, cap_parameter)

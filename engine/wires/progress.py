@@ -1,10 +1,10 @@
 """Encoding a history at a cost that follows what has changed in it since the last request."""
 
-from bisect import bisect_left
-from collections import deque
+from bisect import bisect
 from collections.abc import Callable, Sequence
-from itertools import chain, compress, count, pairwise
+from itertools import compress, count, islice, pairwise
 from operator import attrgetter, is_not
+from typing import Any
 
 import msgspec
 
@@ -15,63 +15,64 @@ from foldlog.projections.messages import Message
 from foldlog.projections.setup import Connection
 
 
-def shared_start(old: Sequence[object], new: Sequence[object]) -> int:
-    """How many items at the start of the two are the very same objects."""
-    return next(compress(count(), map(is_not, old, new)), min(len(old), len(new)))
+def shared_start(old: Sequence[Any], new: Sequence[Any], differ: Callable[[Any, Any], bool] = is_not) -> int:
+    """How many items at the start of the two are alike. By default they must be the very same objects."""
+    return next(compress(count(), map(differ, old, new)), min(len(old), len(new)))
 
 
-class _Stretch(msgspec.Struct, frozen=True, gc=False):
-    """Messages from one reply up to the next. No wire merges or moves anything across such a boundary."""
+class _End(msgspec.Struct, frozen=True, gc=False):
+    """How many of each there are up to the end of a stretch."""
 
-    written: msgspec.Raw
-    stop: int
-    items_through: int
-    calls_through: int
-
-
-_NOTHING = _Stretch(msgspec.Raw(), 0, 0, 0)
+    messages: int = 0
+    items: int = 0
+    calls: int = 0
 
 
 class Progress:
-    """Keeps stretches as bytes. As thousands of small objects they would bring on full collections."""
+    """Encodes a history in stretches, each from one reply up to the next, since no wire mixes two of those.
+
+    It keeps them as bytes. As thousands of small objects they would bring on full garbage collections.
+    """
 
     def __init__(self) -> None:
         self._encoder: Sender | None = None
         self._settings: object = None
         self._messages: tuple[Message, ...] = ()
-        self._stretches: list[_Stretch] = []
+        self._written: list[msgspec.Raw] = []
+        self._ends = [_End()]
 
     def items(
-        self, kind: Callable[[Connection], Sender], connection: Connection, messages: tuple[Message, ...]
+        self,
+        kind: Callable[[Connection], Sender],
+        connection: Connection,
+        messages: tuple[Message, ...],
+        open_stretches: int = 0,
     ) -> tuple[list[msgspec.Raw], list[Json]]:
-        """The history's earlier items as JSON, and those of its last two stretches, which may be changed."""
+        """The history's items as JSON, but for those of the last `open_stretches`, which may be changed."""
         settings = (kind, connection.origin, connection.dialect, connection.replays_reasoning)
         if self._encoder is None or settings != self._settings:
-            self._encoder, self._settings, self._stretches = kind(connection), settings, []
-        encoder, stretches = self._encoder, self._stretches
-        bounds = self._go_back(messages)
-        last = stretches[-1] if stretches else _NOTHING
-        encoder.forget_calls_after(last.calls_through)
-        latest: deque[list[Json]] = deque(maxlen=2)
+            self._encoder, self._settings, self._messages = kind(connection), settings, ()
+        backwards = (at for at in reversed(range(len(messages) + 1)) if _is_bound(messages, at))
+        closed = next(islice(backwards, open_stretches, None), 0)
+        encoder, end = self._encoder, self._go_back(messages, closed)
+        encoder.forget_calls_after(end.calls)
+        bounds = [at for at in range(end.messages, closed + 1) if _is_bound(messages, at)]
         for start, stop in pairwise(bounds):
-            latest.append(items := encoder.items(as_sent(messages[start:stop]), last.items_through))
-            if stop < len(messages):
-                written = msgspec.Raw(well_formed_json(items)[1:-1])
-                last = _Stretch(written, stop, last.items_through + len(items), encoder.call_count)
-                stretches.append(last)
-        return [stretch.written for stretch in stretches[:-1]], list(chain(*latest))
+            items = encoder.items(as_sent(messages[start:stop]), end.items)
+            self._written.append(msgspec.Raw(well_formed_json(items)[1:-1]))
+            self._ends.append(end := _End(stop, end.items + len(items), encoder.call_count))
+        return self._written, encoder.items(as_sent(messages[closed:]), end.items) if open_stretches else []
 
-    def _go_back(self, messages: tuple[Message, ...]) -> list[int]:
-        """Drops the stretches that no longer hold, and gives the bounds of those to encode."""
-        stretches, unchanged = self._stretches, shared_start(self._messages, messages)
-        del stretches[bisect_left(stretches, unchanged, key=attrgetter("stop")) :]
-        self._messages, done = messages, stretches[-1].stop if stretches else 0
-        starts = [
-            at
-            for at in range(done + 1, len(messages))
-            if messages[at].role == "assistant" and messages[at - 1].role != "assistant"
-        ]
-        if stretches and not starts:
-            stretches.pop()
-            return [stretches[-1].stop if stretches else 0, done, len(messages)]
-        return [done, *starts, len(messages)]
+    def _go_back(self, messages: tuple[Message, ...], limit: int) -> _End:
+        """To the last stretch that still holds."""
+        unchanged = min(shared_start(self._messages, messages), limit)
+        kept = bisect(self._ends, unchanged, key=attrgetter("messages"))
+        if not _is_bound(messages, self._ends[kept - 1].messages):  # that stretch has grown
+            kept -= 1
+        del self._ends[kept:], self._written[kept - 1 :]
+        self._messages = messages
+        return self._ends[-1]
+
+
+def _is_bound(messages: tuple[Message, ...], at: int) -> bool:
+    return at in (0, len(messages)) or (messages[at].role == "assistant" != messages[at - 1].role)

@@ -162,8 +162,9 @@ def _is_void(part: Part) -> bool:
 def count(counts: Any, *path: str) -> int:
     """A number of tokens in nested usage objects, any of which may be missing or null."""
     for key in path:
-        counts = counts.get(key) if isinstance(counts, dict) else None
-    return int(counts) if isinstance(counts, int | float) and 0 < counts < 2**53 else 0
+        if not isinstance(counts, dict) or not (counts := counts.get(key)):
+            return 0
+    return int(counts) if isinstance(counts, (int, float)) and 0 < counts < 2**53 else 0
 
 
 def kept(source: Json, *names: str) -> Extra:

@@ -46,8 +46,7 @@ def encode(connection: Connection, request: Request, progress: Progress) -> Json
     if len(rest) == 1 and note(rest[0].extra, FORM) == BARE_INPUT and rest[0].origin == origin:
         conversation["input"] = rest[0].text
     elif rest:
-        earlier, latest = progress.items(_Encoder, connection, rest)
-        conversation["input"] = [*earlier, *latest]
+        conversation["input"], _ = progress.items(_Encoder, connection, rest)
     tools = encode_tools(request.tools, origin, "parameters", _tool)
     return body_of(connection, request, tools, conversation, CAP_PARAMETER)
 
