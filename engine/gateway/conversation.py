@@ -74,7 +74,7 @@ class Conversation(SessionReader):
                 if not stream_usage.may_have_caused(error.failure, self._journal.state, asked):
                     raise
                 await self._send_without_usage(asked, relay)
-            self._take_reply(asked, branch)
+            await self._deliver(asked, relay, branch)
 
         relay.asked = asked
         self.answering += 1
@@ -155,17 +155,21 @@ class Conversation(SessionReader):
             journal.stage(stream_usage.switched(journal.state.connection, on=True))
             raise
 
-    def _take_reply(self, asked: ManagedRequest, branch: Branch) -> None:
-        """The client has the calls, even those of a cut reply, and they are the client's to answer."""
-        state = self._journal.state
-        assert state.reply
-        reply, content_hash = state.reply.message, content_hash_of(state.reply.message)
-        self._journal.stage(*[e.ToolDeferred(call.id) for call in reply.calls])
-        branch.append(Line.of(reply, reply.position, content_hash))
-        hashes = reply_hashes(asked.owner, asked.history[-1], content_hash)
-        self._indexer.await_commit(
-            [IndexEntry(history_hash, self.id, reply.position) for history_hash in hashes]
-        )
+    async def _deliver(self, asked: ManagedRequest, relay: Relay, branch: Branch) -> None:
+        """The calls, even those of a cut reply, are the client's to answer. It waits only for the commit."""
+        journal = self._journal
+        assert journal.state.reply
+        reply = journal.state.reply.message
+        journal.stage(*[e.ToolDeferred(call.id) for call in reply.calls])
+        self.branch = None
+        await journal.commit()
+        try:
+            await relay.downstream.finish()
+        finally:
+            branch.append(line := Line.of(reply, reply.position, content_hash_of(reply)))
+            self.branch = branch
+            hashes = reply_hashes(asked.owner, asked.history[-1], line.content_hash)
+            self._indexer.add([IndexEntry(history_hash, self.id, reply.position) for history_hash in hashes])
 
     def _driver(self, relay: Relay, streamed: bool) -> Driver:
         state = self._journal.state

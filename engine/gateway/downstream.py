@@ -48,10 +48,13 @@ class Downstream:
             raise asyncio.CancelledError from None  # as if the server had been first to notice
 
     async def finish(self) -> web.StreamResponse:
+        """Sends all that is held, and the end. It does so once, however often it is called."""
         rest = self._take() + self._held
+        self._held.clear()
         if self._stream is None:
-            return web.Response(body=rest, **self._head())
+            self._stream, rest = web.Response(body=rest, **self._head()), b""
         with suppress(ConnectionError):
+            await self._stream.prepare(self._http)
             await self._stream.write_eof(rest)
         return self._stream
 

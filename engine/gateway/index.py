@@ -132,8 +132,11 @@ class SessionIndexer:
 
     def committed(self, record: Record) -> None:
         if self._waiting and record.position == self._waiting[-1].position:
-            self._index.add(self._waiting, urgent=self._batches < _URGENT_BATCHES)
-            self._waiting, self._batches = (), self._batches + 1
+            self.add(self._waiting)
+
+    def add(self, entries: Sequence[IndexEntry]) -> None:
+        self._index.add(entries, urgent=self._batches < _URGENT_BATCHES)
+        self._waiting, self._batches = (), self._batches + 1
 
 
 def _batches(items: Sequence[T]) -> list[Sequence[T]]:

@@ -36,7 +36,7 @@ class Relay:
         """The client's request, whose options and tools have the credentials that the log lacks."""
         self.held_failure: Failure | None = None
         """The failure whose whole answer `downstream` holds, as the provider gave it."""
-        self._wire, self._route, self._downstream = wire, route, downstream
+        self._wire, self._route, self.downstream = wire, route, downstream
         self._metrics, self._timeout_seconds = metrics, timeout_seconds
 
     def take_over(self, connection: Connection, progress: Progress) -> None:
@@ -64,7 +64,7 @@ class Relay:
         address.also_redact([*secrets_in_path("", self._route.path)])
         failure = explained(outcome.failure, response, address, wire.path)
         self._metrics.attempted(request, failure.kind, None)
-        if is_held and not (failure.kind == "unreachable" and not self._downstream.has_begun):
+        if is_held and not (failure.kind == "unreachable" and not self.downstream.has_begun):
             self.held_failure = failure
         raise ProviderError(failure)
 
@@ -82,10 +82,10 @@ class Relay:
         # The client will echo the ids of calls as they are, so the reader must see none that it could avoid.
         reader = self._wire.reader(self.connection, replace(request, messages=()))
         is_stream = response.ok and response.is_stream
-        self._downstream.expect(response, hides_usage=is_stream and stream_usage.is_added(self.connection))
+        self.downstream.expect(response, hides_usage=is_stream and stream_usage.is_added(self.connection))
         if is_stream:
             return await self._follow(response, reader, None if request.is_summary else on_delta)
-        self._downstream.hold(data := await response.read())
+        self.downstream.hold(data := await response.read())
         try:
             return reader.read(data) if response.ok else refusal(response, data)
         except ProviderError as error:
@@ -95,7 +95,7 @@ class Relay:
         self, response: Response, reader: ReplyReader, on_delta: OnDelta | None
     ) -> Completion | ProviderError:
         """Holds the start until output begins, as an overflow may come first, and the end for the commit."""
-        downstream, error = self._downstream, None
+        downstream, error = self.downstream, None
         while not reader.ended and (chunk := await response.next_chunk()):
             downstream.hold(chunk)
             try:

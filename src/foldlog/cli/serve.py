@@ -15,6 +15,8 @@ from foldlog.cli.terminal import say
 from foldlog.engine.gateway.settings import DEFAULT_POLICY, Settings
 
 TOKEN_VARIABLE = "FOLDLOG_TOKEN"
+YOUNG_OBJECTS = 10_000
+"""A request makes more objects than the default of 700, and frees them all without a collection."""
 
 
 async def command(
@@ -60,5 +62,6 @@ async def command(
         )
         say(f"Session API: {gateway.url}/foldlog/sessions, {access}", flush=True)
         gc.freeze()  # or each full collection would walk all that was imported, and stall a request
+        gc.set_threshold(YOUNG_OBJECTS)
         await stopping.wait()
         say("Draining.", flush=True)
