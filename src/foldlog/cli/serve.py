@@ -19,7 +19,7 @@ YOUNG_OBJECTS = 10_000
 """A request makes more objects than the default of 700, and frees them all without a collection."""
 
 
-async def command(
+def command(
     upstream: Annotated[str, Option(metavar="URL", help="The base URL that the client would have used.")],
     db: Annotated[str, Option("--db", metavar="DB", help="The log. It is made if need be.")] = "gateway.db",
     port: Annotated[int, Option(min=0, max=65_535, help="0 takes any free port.")] = 8787,
@@ -41,7 +41,7 @@ async def command(
     ] = Settings.drain_seconds,
 ) -> None:
     """Protect any agent: give it this gateway as its base URL."""
-    from foldlog.engine.gateway.server import serve  # aiohttp is slow to import, and --help does not need it
+    import uvloop  # --help does not need it
 
     policy = replace(
         DEFAULT_POLICY, context_window=context_window, target_window=target_window, retries=retries
@@ -50,11 +50,17 @@ async def command(
     settings = Settings(
         upstream, policy, host, port, hosts, token, files, ask_usage, drain_seconds=drain_seconds
     )
+    uvloop.run(_serve_until_stopped(db, settings))
+
+
+async def _serve_until_stopped(db: str, settings: Settings) -> None:
+    from foldlog.engine.gateway.server import serve  # aiohttp is slow to import
+
     stopping = asyncio.Event()
     for number in signal.SIGTERM, signal.SIGINT:
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
     async with foldlog.open(db) as engine, serve(engine, settings) as gateway:
-        token_place = f"${TOKEN_VARIABLE}" if token else gateway.token_file
+        token_place = f"${TOKEN_VARIABLE}" if settings.token else gateway.token_file
         say("Base URL: ", (f"{gateway.url}/v1", "bold"))
         say(f"Upstream: {settings.shown_upstream}")
         access = (
