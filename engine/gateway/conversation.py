@@ -5,7 +5,7 @@ from typing import NoReturn
 from foldlog.engine.decisions.actions import MAX_STEPS, Orders
 from foldlog.engine.decisions.output_cap import standing_refusal
 from foldlog.engine.gateway import stream_usage
-from foldlog.engine.gateway.branch import Branch, Line, aligned, outline
+from foldlog.engine.gateway.branch import Branch, Line, aligned, last_reply, outline
 from foldlog.engine.gateway.hashes import content_hash_of
 from foldlog.engine.gateway.index import Index, IndexEntry, SessionIndexer
 from foldlog.engine.gateway.managed import ClientMessage, ManagedRequest, reply_hashes
@@ -124,12 +124,13 @@ class Conversation(SessionReader):
         await journal.stage_reaching_back(*commands.settling(journal.state), *revisions)
         journal.stage(*settings_changes(journal.state, asked, self._settings))
         journal.stage(*self._restater.restatements(journal.state, branch, history))
-        entries = []
+        entries, newest_reply = [], last_reply(history)
         for step, said in enumerate(history[len(branch) :]):
             await self._pace.before(step)
             journal.stage(_appending(said))
             branch.append(Line.of(said.message, journal.state.position, said.content_hash))
-            entries.append(IndexEntry(said.history_hash, self.id, journal.state.position))
+            if said.message.role == "assistant" or len(branch) > newest_reply:
+                entries.append(IndexEntry(said.history_hash, self.id, journal.state.position))
         if fold_was_due and not journal.state.fold:
             journal.stage(*commands.compacting(journal.state))
         if not named:  # or another conversation with the same opening would be taken for a retry of this one

@@ -12,7 +12,9 @@ from foldlog.engine.gateway.upstream import passed_on
 from foldlog.engine.providers.transport import Response
 from foldlog.engine.wires.replies import WRONG_SHAPE, json_object
 
-_EVENT = re.compile(rb".*?(?:\n\r?\n|\r\r)", re.DOTALL)
+_EVENT_ENDS = b"\n\n", b"\n\r\n", b"\r\r"
+_EVENT = re.compile(rb".+?(?:%s|\Z)" % b"|".join(_EVENT_ENDS), re.DOTALL)
+_USAGE = re.compile(rb'"usage"\s*:\s*{\s*"')
 
 
 class Downstream:
@@ -73,18 +75,17 @@ class Downstream:
         return {"status": self._answer.status, "headers": headers}
 
     def _take(self) -> bytes:
-        if not self._hides_usage:
-            taken, self._held = bytes(self._held), bytearray()
-            return taken
-        events = []
-        while event := _EVENT.match(self._held):
-            events.append(bytes(event[0]))
-            self._held = self._held[event.end() :]
-        return b"".join([event for event in events if not _is_only_usage(event)])
+        """All that is held or, if usage is hidden, its whole events."""
+        held, stop = bytes(self._held), len(self._held)
+        if self._hides_usage:
+            stop = max([held.rfind(end) + len(end) for end in _EVENT_ENDS if end in held], default=0)
+        del self._held[:stop]
+        if not (self._hides_usage and _USAGE.search(held)):
+            return held[:stop]
+        return b"".join([event for event in _EVENT.findall(held, 0, stop) if not _is_only_usage(event)])
 
 
 def _is_only_usage(event: bytes) -> bool:
     with suppress(*WRONG_SHAPE):
-        chunk = json_object(event.removeprefix(b"data:"))
-        return bool(chunk["usage"]) and not chunk["choices"]
+        return bool(_USAGE.search(event)) and not json_object(event.removeprefix(b"data:"))["choices"]
     return False

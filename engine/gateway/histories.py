@@ -17,7 +17,7 @@ from foldlog.engine.wires.prefills import as_prefill
 from foldlog.engine.wires.wire import Wire
 from foldlog.projections.messages import Message
 
-REMEMBERED_BYTES = 64 * 2**20
+REMEMBERED_BYTES = 128 * 2**20
 _OVERHEAD_BYTES = 512
 
 _Hashed = tuple[Message, bytes]

@@ -151,7 +151,8 @@ def _text_and_thought(content: Any) -> tuple[str, str]:
 
 
 def _reasoning_field(message: Json) -> str:
-    return next((field for field in REASONING_FIELDS if message.get(field)), REASONING_FIELDS[0])
+    usual, other = REASONING_FIELDS
+    return other if message.get(other) and not message.get(usual) else usual
 
 
 def _reasoning(message: Json, thought: str) -> Reasoning:
