@@ -23,7 +23,7 @@ class Count(Value, frozen=True):
 
     @property
     def density(self) -> float:
-        return self.tokens / max(1, self.weight)
+        return self.tokens / (self.weight or 1)
 
     def lags(self, earlier: "Count") -> bool:
         return self.tokens - earlier.tokens < (self.weight - earlier.weight) * earlier.density / 2
@@ -35,9 +35,9 @@ class Size(Value, frozen=True):
     weight: int
     cap: int
 
-    @classmethod
-    def of(cls, request: RequestStarted) -> "Size":
-        return cls(request.weight, request.max_output_tokens or 0)
+    @staticmethod
+    def of(request: RequestStarted) -> "Size":
+        return Size(request.weight, request.max_output_tokens or 0)
 
     def holds(self, request: RequestStarted) -> bool:
         """A summary request was planned to fit this size, whatever its cap."""
@@ -105,7 +105,8 @@ class Calibration(Value, frozen=True):
         if usage is None or usage.server_tools:
             return replace(now, reference=None, flat=False)
         count = Count(usage.input_tokens, request.weight)
-        now = replace(now, accepted=count, highest_input=max(self.highest_input, count.tokens))
+        highest_input = count.tokens if count.tokens > self.highest_input else self.highest_input
+        now = replace(now, accepted=count, highest_input=highest_input)
         if self.window and count.tokens > self.window:
             now = replace(now, window=None, window_stated=False)
         reference = self.reference

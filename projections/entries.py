@@ -11,7 +11,7 @@ from foldlog.projections.values import Value
 
 Entry = tuple[Message, ...]
 
-_CHUNK = 128
+_CHUNK = 64
 
 
 class Entries(Value, frozen=True):
@@ -30,6 +30,10 @@ class Entries(Value, frozen=True):
     def __reversed__(self) -> Iterator[Entry]:
         return chain(reversed(self.last), chain.from_iterable(map(reversed, reversed(self.full))))
 
+    def at(self, index: int) -> Entry:
+        chunk = index // _CHUNK
+        return (self.full[chunk] if chunk < len(self.full) else self.last)[index % _CHUNK]
+
     def since(self, start: int) -> tuple[Entry, ...]:
         if (offset := start - len(self.full) * _CHUNK) >= 0:
             return self.last[offset:]
@@ -39,13 +43,21 @@ class Entries(Value, frozen=True):
     def ending(self, start: int, entries: tuple[Entry, ...]) -> "Entries":
         """The first `start` entries, followed by `entries`."""
         chunk, offset = divmod(start, _CHUNK)
-        if chunk == len(self.full) and offset + len(entries) < _CHUNK:  # as in most steps
-            return Entries(self.full, self.last[:offset] + entries, start + len(entries))
         full = self.full[:chunk]
         rest = (self.full[chunk] if chunk < len(self.full) else self.last)[:offset] + entries
         if spill := len(rest) - len(rest) % _CHUNK:
             full += tuple(rest[at : at + _CHUNK] for at in range(0, spill, _CHUNK))
         return Entries(full, rest[spill:], start + len(entries))
+
+    def with_entry(self, entry: Entry) -> "Entries":
+        if len(self.last) == _CHUNK - 1:
+            return Entries((*self.full, (*self.last, entry)), (), self.length + 1)
+        return Entries(self.full, (*self.last, entry), self.length + 1)
+
+    def with_changed(self, index: int, entry: Entry) -> "Entries":
+        if self.last and index == self.length - 1:  # as in most steps
+            return Entries(self.full, (*self.last[:-1], entry), self.length)
+        return self.ending(index, (entry, *self.since(index + 1)))
 
     def index_of(self, position: int) -> int | None:
         """The entry that holds a message. Recent ones are found at once."""

@@ -57,7 +57,7 @@ class Round(Value, frozen=True):
         statuses: dict[str, CallStatus] = {}
         ranks: dict[str, int] = {}
         for part in reply.parts:
-            if isinstance(part, ToolCall):
+            if type(part) is ToolCall:
                 if part.id in ranks:
                     raise Misuse("The calls of one reply need distinct ids.")
                 statuses[part.id], ranks[part.id] = "new", len(ranks)

@@ -56,17 +56,16 @@ class View(Value, frozen=True):
     # Growing
 
     def inserted(self, index: int, message: Message) -> "View":
-        entries = self.entries
-        later = entries.since(index) if index < entries.length else ()
-        return replace(self, entries=entries.ending(index, ((message,), *later)))
+        if index == self.entries.length:
+            return replace(self, entries=self.entries.with_entry((message,)))
+        return self._ending(index, ((message,), *self.entries.since(index)))
 
     def answered(self, index: int, result: Message, ranks: dict[str, int] | None) -> "View":
         """Results stand in the order of their calls' `ranks`, or with none in the order that they came."""
-        affected = self.entries.since(index)
-        entry = affected[0] + (result,)
+        entry = (*self.entries.at(index), result)
         if ranks and len(entry) > 2:
             entry = _in_order_of_calls(entry, ranks)
-        return replace(self, entries=self.entries.ending(index, (entry, *affected[1:])))
+        return replace(self, entries=self.entries.with_changed(index, entry))
 
     # Shrinking
 
@@ -133,10 +132,11 @@ class View(Value, frozen=True):
     def edited(self, position: int, parts: tuple[Part, ...]) -> "View":
         """A reply keeps its calls, which its results answer."""
         index = self._index_of(position)
-        entry, *later = self.entries.since(index)
+        entry = self.entries.at(index)
         (old,) = [message for message in entry if message.position == position]
         new = replace(old, parts=parts + old.calls, extra=None)
-        return self._ending(index, (tuple(new if message is old else message for message in entry), *later))
+        changed = tuple(new if message is old else message for message in entry)
+        return replace(self, entries=self.entries.with_changed(index, changed))
 
     def deleted(self, position: int) -> "View":
         index = self._index_of(position)

@@ -25,17 +25,17 @@ def weigh(messages: Iterable[Message], connection: Connection) -> int:
     for message in messages:
         total += FRAME_WEIGHT
         for part in message.parts:
-            if isinstance(part, Text):
+            if type(part) is Text:
                 total += weigh_text(part.text)
-            elif isinstance(part, ToolCall):
+            elif type(part) is ToolCall:
                 total += FRAME_WEIGHT + len(part.name) + weigh_text(part.arguments)
             elif is_media(part):
                 total += MEDIA_WEIGHT
             elif message.origin != connection.origin:
                 continue
-            elif isinstance(part, Opaque):
+            elif type(part) is Opaque:
                 total += len(to_json(part.block))
-            elif isinstance(part, Reasoning) and connection.replays_reasoning:
+            elif type(part) is Reasoning and connection.replays_reasoning:
                 total += max(weigh_text(part.text), len(to_json(part.extra)) // 2)  # it may be encrypted
     return total
 

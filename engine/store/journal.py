@@ -22,7 +22,7 @@ from foldlog.projections.state import BEGINNING, State
 from foldlog.projections.values import from_json, to_json
 from foldlog.projections.view import PastNeeded
 
-SNAPSHOT_VERSION = b"6efc5ae9:"
+SNAPSHOT_VERSION = b"f118a4b6:"
 """A hash of `State`'s shape and of what `evolve` does, as a test checks. Other snapshots are ignored."""
 _STATE = msgspec.json.Decoder(State)
 _EVENTS_AT_ONCE = 1_000

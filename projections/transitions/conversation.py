@@ -103,7 +103,7 @@ def _still_cancelled(state: State, before: Turn | None, position: int) -> State:
 
 def _as_revised(reply: Completion, view: View) -> Completion | None:
     index = view.entries.index_of(reply.message.position)
-    return None if index is None else replace(reply, message=view.entries.since(index)[0][0])
+    return None if index is None else replace(reply, message=view.entries.at(index)[0])
 
 
 def turn_stopped(state: State, event: e.TurnStopped) -> State:

@@ -17,13 +17,13 @@ _STAMP_WEIGHT = 64
 def message_restated(state: State, event: e.MessageRestated) -> State:
     entries = state.view.entries
     index = present(entries.index_of(event.position), f"message at position {event.position} in the view")
-    entry, *later = entries.since(index)
+    entry = entries.at(index)
     old = next(message for message in entry if message.position == event.position)
     new = event.form.given_to(old, old.parts)
     if [call.id for call in new.calls] != [call.id for call in old.calls]:
         raise Misuse("A restated reply must make the same calls.")
     restated = tuple(new if message is old else message for message in entry)
-    view = replace(state.view, entries=entries.ending(index, (restated, *later)))
+    view = replace(state.view, entries=entries.with_changed(index, restated))
     if state.mark and index >= state.mark.entries:  # no request has held it yet
         return replace(state, view=view)
     if weigh((new,), state.connection) != weigh((old,), state.connection):

@@ -10,6 +10,7 @@ import pytest
 from foldlog.engine.store.compression import COMMON_TEXT
 from foldlog.engine.store.journal import SNAPSHOT_VERSION
 from foldlog.projections.digests import DigestChecker
+from foldlog.projections.entries import Entries
 from foldlog.projections.events import EVENT_TYPES
 from foldlog.projections.evolve import evolve
 from foldlog.projections.state import BEGINNING, State
@@ -67,6 +68,7 @@ async def test_the_snapshot_version_is_a_hash_of_the_states_shape_and_of_what_ev
     for record in await (await thaw(FOLDERS[-1])).log.read("fork"):
         state = evolve(state, record.event)
         fingerprint.update(to_json(state))
+    fingerprint.update(to_json(Entries().ending(0, ((),) * 1_000)))  # how a long view is divided
     wanted = f"{fingerprint.hexdigest()[:8]}:".encode()
     assert wanted == SNAPSHOT_VERSION, f"Old snapshots would mislead. Set SNAPSHOT_VERSION = {wanted!r}."
 

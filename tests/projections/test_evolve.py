@@ -31,7 +31,7 @@ def test_an_event_that_makes_no_sense_stops_the_rebuild_with_its_position(histor
         rebuild(records)
 
 
-LENGTHS = st.sampled_from([0, 1, 127, 128, 129, 256, 300])
+LENGTHS = st.sampled_from([0, 1, 63, 64, 65, 128, 150])
 
 
 @settings(derandomize=True, database=None, deadline=None, max_examples=50)
@@ -50,3 +50,8 @@ def test_entries_behave_as_a_tuple_across_their_chunks(changes):
         assert entries.since(start) == added
         assert entries.index_of(start) == (start if added else None)
         assert entries == Entries().ending(0, expected)
+        assert tuple(map(entries.at, range(len(expected)))) == expected
+        assert entries.with_entry(()) == Entries().ending(0, (*expected, ()))
+        for index in {start, len(expected) - 1} & {*range(len(expected))}:
+            changed = (*expected[:index], (), *expected[index + 1 :])
+            assert entries.with_changed(index, ()) == Entries().ending(0, changed)
