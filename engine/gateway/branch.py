@@ -1,7 +1,7 @@
 """A session's current branch in outline, folded messages included, and how a client's history lines up."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import compress, count, pairwise
+from itertools import pairwise
 from operator import attrgetter, ne
 from typing import Literal, NamedTuple
 
@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from foldlog.engine.gateway.hashes import content_hash_of
 from foldlog.engine.gateway.managed import ClientMessage
 from foldlog.engine.wires.prefills import is_prefill
+from foldlog.engine.wires.progress import shared_start
 from foldlog.projections.events import Event, MessageDeleted, MessageEdited, Rewound
 from foldlog.projections.messages import Message, Role, ToolCall
 
@@ -44,8 +45,7 @@ def outline(messages: Iterable[Message]) -> Branch:
 
 
 def shared_length(branch: Branch, history: Sequence[ClientMessage]) -> int:
-    differences = map(ne, map(_content_hash, branch), map(_content_hash, history))
-    return next(compress(count(), differences), min(len(branch), len(history)))
+    return shared_start([*map(_content_hash, branch)], [*map(_content_hash, history)], ne)
 
 
 def last_reply(history: Sequence[ClientMessage]) -> int:

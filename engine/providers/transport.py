@@ -85,8 +85,7 @@ class _Pool:
 _pools: dict[asyncio.AbstractEventLoop, _Pool] = {}
 
 
-@asynccontextmanager
-async def _borrowed_pool() -> AsyncIterator[_Pool]:
+async def _current_pool() -> _Pool:
     loop = asyncio.get_running_loop()
     for old_loop in list(_pools):  # a loop that was closed by hand may have skipped its shutdown
         if old_loop.is_closed() and (orphan := _pools.pop(old_loop, None)):
@@ -95,13 +94,7 @@ async def _borrowed_pool() -> AsyncIterator[_Pool]:
     if pool is None:
         pool = _pools[loop] = _Pool()
         await anext(pool.lifetime)
-    pool.users += 1
-    try:
-        yield pool
-    finally:
-        pool.users -= 1
-        if not pool.users and _pools.get(loop) is not pool:
-            await pool.lifetime.aclose()
+    return pool
 
 
 async def close_connections() -> None:
@@ -128,24 +121,24 @@ async def exchange(
     import aiohttp
 
     connect_seconds = min(CONNECT_TIMEOUT_SECONDS, idle_seconds)
+    pool, headers = await _current_pool(), address.headers
+    if streamed and address.endpoint.startswith("http:") and address.endpoint not in pool.keep_alive:
+        headers = {"connection": "close", **headers}
+    pool.users += 1
     try:
-        async with _borrowed_pool() as pool:
-            headers = address.headers
-            if streamed and address.endpoint.startswith("http:") and address.endpoint not in pool.keep_alive:
-                headers = {"connection": "close", **headers}
-            async with asyncio.timeout(idle_seconds):  # also covers a server that never reads the request
-                raw = await pool.session.request(
-                    method or ("GET" if body is None else "POST"),
-                    address.url(path),
-                    data=io.BytesIO(body) if body and len(body) > _ONE_WRITE_BYTES else body,
-                    headers=headers,
-                    proxy=address.proxy,
-                    allow_redirects=False,
-                    timeout=aiohttp.ClientTimeout(sock_connect=connect_seconds, sock_read=idle_seconds),
-                )
-            async with raw:
-                pool.note_server(address.endpoint, raw.headers.get("server", ""))
-                yield Response(raw)
+        async with asyncio.timeout(idle_seconds):  # also covers a server that never reads the request
+            raw = await pool.session.request(
+                method or ("GET" if body is None else "POST"),
+                address.url(path),
+                data=io.BytesIO(body) if body and len(body) > _ONE_WRITE_BYTES else body,
+                headers=headers,
+                proxy=address.proxy,
+                allow_redirects=False,
+                timeout=aiohttp.ClientTimeout(sock_connect=connect_seconds, sock_read=idle_seconds),
+            )
+        async with raw:
+            pool.note_server(address.endpoint, raw.headers.get("server", ""))
+            yield Response(raw)
     except aiohttp.ConnectionTimeoutError:
         raise failed("unreachable", f"No connection within {connect_seconds:g} seconds") from None
     except TimeoutError:
@@ -155,3 +148,7 @@ async def exchange(
     except (aiohttp.ClientError, OSError) as error:
         why = str(error) or type(error).__name__
         raise failed("unreachable", f"The connection was lost: {why}") from None
+    finally:
+        pool.users -= 1
+        if not pool.users and _pools.get(asyncio.get_running_loop()) is not pool:
+            await pool.lifetime.aclose()

@@ -74,6 +74,30 @@ async def test_moving_cache_markers_void_no_summary_and_leave_none_behind(rig, p
     await rig.assert_log_rebuilds(client.session, provider.requests)
 
 
+async def test_a_cache_marker_may_move_anywhere_and_each_request_keeps_its_true_digest(rig, provider):
+    chance, provider.model, client = random.Random(5), "Noted.", rig.client(Messages)
+    for number in range(24):
+        client.history.append(user([{"type": "text", "text": f"Note {number}."}]))
+        marked = chance.choice([client.history[-1], chance.choice(client.history)])["content"][-1]
+        marked["cache_control"] = {"type": "ephemeral"}
+        client.fields["system"] = f"Version {number // 10}."
+        await client.step()
+        del marked["cache_control"]
+    assert_transparent(provider, client)
+    await rig.assert_log_rebuilds(client.session, provider.requests)
+
+
+async def test_long_histories_that_come_at_once_each_reach_the_provider_whole(rig, provider):
+    clients, provider.model = [rig.client() for _ in range(3)], "Noted."
+    for name, client in enumerate(clients):
+        client.history = [user(f"I am {name}."), *[{"role": "assistant", "content": "So?"}, user("So.")] * 90]
+    await asyncio.gather(*[client.step() for client in clients])
+    arrived = sorted(
+        (json.loads(exchange.body) for exchange in provider.requests), key=lambda body: str(body["messages"])
+    )
+    assert arrived == [json.loads(client.sent[0]) for client in clients]
+
+
 async def test_storage_follows_the_conversation_though_system_tools_and_cap_change_each_time(rig, provider):
     rules = "".join(f"Rule {number} is to be kept. " for number in range(500))
     big = {"type": "function", "function": {"name": "big", "description": rules}}
