@@ -4,11 +4,11 @@ import asyncio
 import json
 import math
 import os
+from collections import deque
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any, ClassVar, TypedDict
 from urllib.parse import SplitResult, urlsplit
-from weakref import WeakKeyDictionary
 
 from msgspec.structs import replace
 
@@ -33,8 +33,6 @@ from foldlog.projections.setup import Connection
 DEFAULT_TIMEOUT_SECONDS = 600.0
 LISTING_TIMEOUT_SECONDS = 2.0
 
-_PROGRESS: WeakKeyDictionary["asyncio.Task[Any]", Progress] = WeakKeyDictionary()
-
 
 class Settings(TypedDict, total=False):
     """The keywords that every built-in provider takes. `HttpProvider` has their defaults."""
@@ -48,6 +46,27 @@ class Settings(TypedDict, total=False):
     stream: bool
     error_rules: Iterable[Rule]
     models_file: str | os.PathLike[str] | None
+
+
+class _Turns:
+    """A turn runs in one task, whose requests each go on from the encoding of the last.
+
+    A new turn takes over from the one that ended last, which is often its own session's.
+    """
+
+    def __init__(self) -> None:
+        self._running: dict[asyncio.Task[Any], Progress] = {}
+        self._ended: deque[Progress] = deque(maxlen=1)
+
+    def progress(self) -> Progress | None:
+        task = asyncio.current_task()
+        if task and task not in self._running:
+            try:
+                self._running[task] = self._ended.pop()
+            except IndexError:
+                self._running[task] = Progress()
+            task.add_done_callback(lambda task: self._ended.append(self._running.pop(task)))
+        return task and self._running[task]
 
 
 class HttpProvider:
@@ -91,6 +110,7 @@ class HttpProvider:
             dialect={"stream": True} if stream else None,
         )
         self._set_options(self._checked_options(options or {}))
+        self._turns = _Turns()
         self._listed_window: int | None = None
         if models_file is not None:
             vendor = self.vendor if self._at_vendor else None
@@ -129,9 +149,7 @@ class HttpProvider:
         await close_connections()
 
     def _encoded(self, request: Request) -> bytes:
-        """A turn runs in one task, so each of its requests can go on from the encoding of the last."""
-        task = asyncio.current_task()
-        progress = _PROGRESS.setdefault(task, Progress()) if task and not request.is_summary else None
+        progress = None if request.is_summary else self._turns.progress()
         return self.wire.encode_request(replace(self._connection, options=self._options), request, progress)
 
     def _base_path(self, path: str) -> str:

@@ -150,5 +150,5 @@ async def exchange(
         raise failed("unreachable", f"The connection was lost: {why}") from None
     finally:
         pool.users -= 1
-        if not pool.users and _pools.get(asyncio.get_running_loop()) is not pool:
+        if not pool.users and pool not in _pools.values():
             await pool.lifetime.aclose()

@@ -98,6 +98,16 @@ async def test_a_connection_is_used_again_unless_llama_server_would_have_dropped
     assert len(set(server.peers)) == connections
 
 
+@every_provider
+async def test_sessions_that_share_a_provider_each_send_their_own_history(server, make, engine):
+    provider = make("model", base_url=server.url, context_window=9_000)
+    ann, bob = [await engine.session(name, provider=provider) for name in ("ann", "bob")]
+    for session in ann, ann, bob, ann, bob, bob:
+        await session.run(f"I am {session.id}.")
+    counts = [(body.count(b"I am ann."), body.count(b"I am bob.")) for body in server.bodies]
+    assert counts == [(1, 0), (2, 0), (0, 1), (3, 0), (0, 2), (0, 3)]
+
+
 async def test_the_first_stream_from_a_server_has_a_connection_of_its_own(server):
     provider = OpenAIChat("model", base_url=server.url)
     for _ in range(3):
