@@ -76,7 +76,6 @@ class Conversation(SessionReader):
                 await self._send_without_usage(asked, relay)
             await self._deliver(asked, relay, branch)
 
-        relay.asked = asked
         self.answering += 1
         try:
             await self._queue.run(work)

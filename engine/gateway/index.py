@@ -120,7 +120,7 @@ class Index:
 
 
 class SessionIndexer:
-    """Adds one session's entries, each batch once the log holds all that it points to."""
+    """Adds one session's entries. The log must first hold all that they point to."""
 
     def __init__(self, index: Index) -> None:
         self._index = index

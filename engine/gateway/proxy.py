@@ -90,7 +90,7 @@ class Proxy:
             )
             return await self._pass_through(call)
         call.handling = "managed"
-        return await _again_on_conflict(call, lambda: self._answer(call, wire, asked, id))
+        return await _again_on_conflict(call, lambda: self._answer(call, asked, id))
 
     async def _note_unmanaged(self, call: _Call, wire: Wire, body: bodies.Body, reason: str, id: str) -> None:
         bodies.check_limits(call.body, wire)
@@ -99,11 +99,9 @@ class Proxy:
         event = PassedThrough(wire.name, model, reason, body.size_bytes)
         await _again_on_conflict(call, lambda: self.conversations.named(id).note(event))
 
-    async def _answer(
-        self, call: _Call, wire: Wire, asked: ManagedRequest, id: str | None
-    ) -> web.StreamResponse:
+    async def _answer(self, call: _Call, asked: ManagedRequest, id: str | None) -> web.StreamResponse:
         downstream, is_retry = call.downstream, RETRY_HEADER in call.http.headers
-        relay = Relay(wire, call.route, downstream, self.metrics, self.settings.timeout_seconds)
+        relay = Relay(call.route, downstream, self.metrics, self.settings.timeout_seconds, asked)
         conversation = self.conversations.named(id) if id else await self.conversations.matching(asked)
         downstream.session = conversation.id
         try:

@@ -13,7 +13,6 @@ from foldlog.engine.providers.protocol import Delta, OnDelta
 from foldlog.engine.providers.transport import Response, exchange
 from foldlog.engine.wires.progress import Progress
 from foldlog.engine.wires.replies import ReplyReader
-from foldlog.engine.wires.wire import Wire
 from foldlog.projections.answers import Completion, Failure
 from foldlog.projections.errors import ProviderError
 from foldlog.projections.request import Request
@@ -29,14 +28,19 @@ def credentials_in(connection: Connection, tools: tuple[ToolSpec, ...]) -> list[
 
 class Relay:
     def __init__(
-        self, wire: Wire, route: Route, downstream: Downstream, metrics: Metrics, timeout_seconds: float
+        self,
+        route: Route,
+        downstream: Downstream,
+        metrics: Metrics,
+        timeout_seconds: float,
+        asked: ManagedRequest | None = None,
     ) -> None:
-        self.connection, self._progress = NO_CONNECTION, Progress()
-        self.asked: ManagedRequest | None = None
-        """The client's request, whose options and tools have the credentials that the log lacks."""
+        """`asked` has, in its options and tools, the credentials that the log lacks."""
+        assert route.wire
+        self.connection, self.downstream, self._progress = NO_CONNECTION, downstream, Progress()
         self.held_failure: Failure | None = None
         """The failure whose whole answer `downstream` holds, as the provider gave it."""
-        self._wire, self._route, self.downstream = wire, route, downstream
+        self._wire, self._route, self._asked = route.wire, route, asked
         self._metrics, self._timeout_seconds = metrics, timeout_seconds
 
     def take_over(self, connection: Connection, progress: Progress) -> None:
@@ -59,20 +63,24 @@ class Relay:
         if isinstance(outcome, Completion):
             self._metrics.attempted(request, "accepted", outcome.usage)
             return replace(outcome, message=replace(outcome.message, origin=self.connection.origin))
-        if self.asked:
-            address.also_redact(credentials_in(self.asked.connection, self.asked.tools))
-        address.also_redact([*secrets_in_path("", self._route.path)])
+        self._learn_credentials()
         failure = explained(outcome.failure, response, address, wire.path)
         self._metrics.attempted(request, failure.kind, None)
         if is_held and not (failure.kind == "unreachable" and not self.downstream.has_begun):
             self.held_failure = failure
         raise ProviderError(failure)
 
+    def _learn_credentials(self) -> None:
+        """Those outside the headers, which an error may quote too."""
+        address, asked = self._route.address, self._asked
+        address.also_redact([*secrets_in_path("", self._route.path)])
+        address.also_redact(credentials_in(asked.connection, asked.tools) if asked else [])
+
     def _encoded(self, request: Request) -> bytes:
         connection = self.connection
-        if self.asked:
-            connection = replace(connection, options=self.asked.connection.options)
-            request = replace(request, tools=self.asked.tools) if request.tools else request
+        if self._asked:
+            connection = replace(connection, options=self._asked.connection.options)
+            request = replace(request, tools=self._asked.tools) if request.tools else request
         return self._wire.encode_request(connection, request, self._progress)
 
     async def _receive(

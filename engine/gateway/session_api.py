@@ -141,7 +141,7 @@ class SessionApi:
         if address.endpoint != state.connection.endpoint:
             return None
         route = Route(address, wire.path, wire)
-        return Relay(wire, route, Downstream(http), proxy.metrics, proxy.settings.timeout_seconds)
+        return Relay(route, Downstream(http), proxy.metrics, proxy.settings.timeout_seconds)
 
     async def _events(self, http: web.Request) -> web.StreamResponse:
         id = await self._id(http)

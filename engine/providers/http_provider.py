@@ -66,7 +66,7 @@ class _Turns:
             except IndexError:
                 self._running[task] = Progress()
             task.add_done_callback(lambda task: self._ended.append(self._running.pop(task)))
-        return task and self._running[task]
+        return self._running[task] if task else None
 
 
 class HttpProvider:
