@@ -73,4 +73,4 @@ def test_show_is_silent_about_a_closed_pipe_and_imports_only_what_it_needs(path)
     assert process.wait() == 141
     assert all(line.startswith("import time:") for line in lines)
     imported = {line.rpartition("|")[2].strip() for line in lines}
-    assert "typer" in imported and not imported & {"aiohttp", "aiosqlite", "rich", "foldlog.testing"}
+    assert "click" in imported and not imported & {"aiohttp", "aiosqlite", "rich", "foldlog.testing"}

@@ -4,9 +4,8 @@ import multiprocessing
 import time
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
-from typing import Annotated
 
-import typer
+from click import IntRange, command, option
 
 from foldlog.replay.testing.crashes import notes as n
 from foldlog.replay.testing.crashes.simulation import kill_at_random, simulate
@@ -16,12 +15,12 @@ _KILLS_FOR_EACH_FILE = 10
 _PROGRESS_EVERY_RUNS = 100
 
 
-def main(
-    kills: Annotated[int, typer.Option(min=0, help="Real SIGKILLs, at random moments.")] = 1_000,
-    seeds: Annotated[int, typer.Option(min=0, help="Simulated runs.")] = 10_000,
-    first_seed: int = 0,
-    jobs: Annotated[int, typer.Option(min=1, help="Processes that share the runs.")] = 2,
-) -> None:
+@command(context_settings={"show_default": True})
+@option("--kills", default=1000, type=IntRange(0), help="Real SIGKILLs, at random moments.")
+@option("--seeds", default=10000, type=IntRange(0), help="Simulated runs.")
+@option("--first-seed", default=0)
+@option("--jobs", default=2, type=IntRange(1), help="Processes that share the runs.")
+def main(kills: int, seeds: int, first_seed: int, jobs: int) -> None:
     """Crashes busy sessions, and checks that no promise breaks. Exits with 1 if one does."""
     starts = range(0, kills, _KILLS_FOR_EACH_FILE)
     runs = [(first_seed + start, min(_KILLS_FOR_EACH_FILE, kills - start)) for start in starts]
@@ -33,7 +32,7 @@ def main(
             if done % _PROGRESS_EVERY_RUNS == 0 or done == len(runs):
                 figures = ", ".join(f"{name} {count:,}" for name, count in totals.items())
                 print(f"{time.monotonic() - began:.0f} s: {figures}", flush=True)
-    raise typer.Exit(1 if totals["failures"] else 0)
+    raise SystemExit(1 if totals["failures"] else 0)
 
 
 def _counted(job: tuple[int, int]) -> dict[str, int]:
@@ -53,4 +52,4 @@ def _counted(job: tuple[int, int]) -> dict[str, int]:
 
 
 if __name__ == "__main__":
-    typer.run(main)
+    main()

@@ -3,11 +3,11 @@
 import atexit
 import gc
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from importlib import import_module
 from keyword import iskeyword
 
-import typer
+import click
 
 # Help lists them in this order, and imports none.
 COMMANDS = {
@@ -32,30 +32,28 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if arguments is None:  # the process ends with the command, so its last search for garbage is in vain
         arguments = sys.argv[1:]
         atexit.register(gc.freeze)
-    app = typer.Typer(
-        add_completion=False,
-        no_args_is_help=True,
-        pretty_exceptions_enable=False,
-        rich_markup_mode=None,
-        context_settings={"help_option_names": ["-h", "--help"]},
-    )
-    app.callback()(_foldlog)
-    named = next((word for word in arguments if not word.startswith("-")), None)
-    for name, summary in COMMANDS.items():
-        app.command(name, help=summary)(_imported(name) if name == named else _only_listed)
-    typer.main.get_command(app).main(arguments, prog_name="foldlog")
+    _Commands(
+        commands=[click.Command(name, short_help=summary) for name, summary in COMMANDS.items()],
+        help="Durable sessions for LLM agents. Start with `foldlog demo`.",
+        context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
+    ).main(arguments, prog_name="foldlog")
 
 
-def _imported(name: str) -> Callable[..., None]:
+class _Commands(click.Group):
+    """Imports a command only when it is named."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, _, rest = super().resolve_command(ctx, args)
+        return name, _imported(name) if name else None, rest
+
+
+def _imported(name: str) -> click.Command:
     from foldlog.cli.failures import reporting_failures
 
     module = import_module(f"foldlog.cli.{name}_" if iskeyword(name) else f"foldlog.cli.{name}")
-    return reporting_failures(module.command)
-
-
-def _only_listed() -> None:
-    raise AssertionError("Only the command that is named can run.")
-
-
-def _foldlog() -> None:
-    """Durable sessions for LLM agents. Start with `foldlog demo`."""
+    return click.command(name, help=COMMANDS[name])(reporting_failures(module.command))

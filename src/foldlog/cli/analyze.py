@@ -5,11 +5,10 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
 
-from typer import Argument, Option
+from click import argument, option
 
-from foldlog.cli.reading import AsJson
+from foldlog.cli.reading import json_option
 from foldlog.cli.terminal import say, say_json
 from foldlog.cli.verdict import say_analysis
 from foldlog.replay.forensics.analysis import OnProgress, analyze
@@ -18,15 +17,12 @@ from foldlog.replay.forensics.plain_data import as_data
 _OBJECTS_PER_COLLECTION = 500_000
 
 
-async def command(
-    source: Annotated[
-        str, Argument(metavar="SOURCE", help="A database, a transcript or a folder.", show_default=False)
-    ],
-    session: Annotated[str | None, Option(help="Only this session and its child agents.")] = None,
-    as_json: AsJson = False,
-    html: Annotated[Path | None, Option(metavar="FILE", help="Write the report as one page.")] = None,
-    redact: Annotated[bool, Option("--redact", help="Leave out all content and names.")] = False,
-) -> None:
+@argument("source", help="A database, a transcript or a folder.")
+@option("--session", help="Only this session and its child agents.")
+@json_option
+@option("--html", type=Path, metavar="FILE", help="Write the report as one page.")
+@option("--redact", is_flag=True, help="Leave out all content and names.")
+async def command(source: str, session: str | None, as_json: bool, html: Path | None, redact: bool) -> None:
     with _progress_bar() as on_progress, _rare_collections():
         analysis = await analyze(
             source, session=session, redact=redact, charts=bool(html), on_progress=on_progress

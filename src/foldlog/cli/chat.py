@@ -4,10 +4,10 @@ import asyncio
 import os
 import sys
 from collections.abc import Callable, Coroutine
-from typing import Annotated, Any
+from typing import Any
 
+from click import option
 from msgspec.structs import replace
-from typer import Option
 
 import foldlog
 from foldlog.cli.chat_input import typed_lines
@@ -30,19 +30,31 @@ _PRESETS: dict[str, Callable[..., foldlog.Policy]] = {
 }
 
 
+@option("--base-url", required=True, help="The API's base, usually ending in /v1.")
+@option("--model", required=True, help="The model's name.")
+@option("--wire", default="openai-chat", help=", ".join(_PROVIDERS))
+@option("--key-env", default=KEY_VARIABLE, help="The environment variable that holds the key.")
+@option("--db", default="chat.db", help="The database. It is created if need be.")
+@option("--session", default="chat", help="The session to start or go on with.")
+@option("--system", help="The system text.")
+@option("--preset", help=", ".join(_PRESETS))
+@option("--context-window", type=int, help="The model's window, in tokens.")
+@option("--target-window", type=int, help="Fold above this many tokens.")
+@option("--max-output-tokens", type=int, help="The cap on a reply.")
+@option("--retries", type=int, help="How often to retry after an outage.")
 def command(
-    base_url: Annotated[str, Option(help="The API's base, usually ending in /v1.", show_default=False)],
-    model: Annotated[str, Option(help="The model's name.", show_default=False)],
-    wire: Annotated[str, Option(help=", ".join(_PROVIDERS))] = "openai-chat",
-    key_env: Annotated[str, Option(help="The environment variable that holds the key.")] = KEY_VARIABLE,
-    db: Annotated[str, Option(help="The database. It is created if need be.")] = "chat.db",
-    session: Annotated[str, Option(help="The session to start or go on with.")] = "chat",
-    system: Annotated[str | None, Option(help="The system text.")] = None,
-    preset: Annotated[str | None, Option(help=", ".join(_PRESETS))] = None,
-    context_window: Annotated[int | None, Option(help="The model's window, in tokens.")] = None,
-    target_window: Annotated[int | None, Option(help="Fold above this many tokens.")] = None,
-    max_output_tokens: Annotated[int | None, Option(help="The cap on a reply.")] = None,
-    retries: Annotated[int | None, Option(help="How often to retry after an outage.")] = None,
+    base_url: str,
+    model: str,
+    wire: str,
+    key_env: str,
+    db: str,
+    session: str,
+    system: str | None,
+    preset: str | None,
+    context_window: int | None,
+    target_window: int | None,
+    max_output_tokens: int | None,
+    retries: int | None,
 ) -> None:
     provider = _chosen("--wire", wire, _PROVIDERS)(model, base_url=base_url, api_key=_key_in(key_env))
     settings = {

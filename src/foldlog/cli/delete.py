@@ -1,19 +1,16 @@
 """`foldlog delete`."""
 
-from typing import Annotated
+from click import argument, option
 
-from typer import Argument, Option
-
-from foldlog.cli.reading import Database
+from foldlog.cli.reading import database_argument
 from foldlog.cli.terminal import say
 from foldlog.cli.writing import existing_engine
 
 
-async def command(
-    database: Database,
-    sessions: Annotated[list[str], Argument(metavar="SESSION...", show_default=False)],
-    children: Annotated[bool, Option("--children", help="Delete their descendants too.")] = False,
-) -> None:
+@database_argument
+@argument("sessions", nargs=-1, required=True, metavar="SESSION...")
+@option("--children", is_flag=True, help="Delete their descendants too.")
+async def command(database: str, sessions: tuple[str, ...], children: bool) -> None:
     async with existing_engine(database) as engine:
         deleted = await engine.delete(*sessions, children=children)
     for session in deleted:

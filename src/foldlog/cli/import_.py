@@ -4,9 +4,8 @@ import os
 import sys
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Annotated
 
-from typer import Argument, Option
+from click import argument, option
 
 import foldlog
 from foldlog.cli.terminal import say
@@ -17,11 +16,10 @@ from foldlog.replay.importers.transcripts import Transcript, is_export
 from foldlog.replay.wording import counted
 
 
-async def command(
-    database: Annotated[str, Argument(metavar="DB", help="It is created if need be.", show_default=False)],
-    file: Annotated[str, Argument(help="An export, a transcript, or - for a pipe.", show_default=False)],
-    session: Annotated[str | None, Option(help="The id to give a transcript's session.")] = None,
-) -> None:
+@argument("database", metavar="DB", help="It is created if need be.")
+@argument("file", help="An export, a transcript, or - for a pipe.")
+@option("--session", help="The id to give a transcript's session.")
+async def command(database: str, file: str, session: str | None) -> None:
     if file != "-" and os.path.isfile(file) and not _is_export(file):
         await _import_transcript(database, file, session)
         return

@@ -3,15 +3,15 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from datetime import datetime
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-import typer
+from click import argument, option
 
 if TYPE_CHECKING:
     from foldlog.engine.store.log import Log
 
-Database = Annotated[str, typer.Argument(metavar="DB", help="A foldlog database.", show_default=False)]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+database_argument = argument("database", metavar="DB", help="A foldlog database.")
+json_option = option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
 @asynccontextmanager

@@ -1,13 +1,14 @@
 """`foldlog rebuild`."""
 
-from foldlog.cli.reading import Database
+from foldlog.cli.reading import database_argument
 from foldlog.cli.terminal import say
 from foldlog.cli.writing import existing_engine
 from foldlog.projections.errors import StoreError
 from foldlog.replay.wording import counted
 
 
-async def command(database: Database) -> None:
+@database_argument
+async def command(database: str) -> None:
     async with existing_engine(database) as engine:
         rebuilt = await engine.rebuild()
     say(f"Rebuilt {counted(rebuilt.sessions, 'session')} and the catalogue.")

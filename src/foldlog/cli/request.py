@@ -1,12 +1,11 @@
 """`foldlog request`."""
 
 import sys
-from typing import Annotated
 
 import msgspec
-from typer import Argument, Option
+from click import argument, option
 
-from foldlog.cli.reading import Database
+from foldlog.cli.reading import database_argument
 from foldlog.cli.terminal import columns, fitted, say, say_json
 from foldlog.cli.timeline import content_of, line_for
 from foldlog.projections.messages import Message
@@ -14,13 +13,12 @@ from foldlog.replay import Difference, History, PastRequest, diff
 from foldlog.replay.wording import counted
 
 
-async def command(
-    database: Database,
-    session: Annotated[str, Argument(metavar="SESSION", show_default=False)],
-    number: Annotated[int, Argument(metavar="N", help="Requests count from 1.", show_default=False)],
-    as_diff: Annotated[bool, Option("--diff", help="Print what changed since the request before.")] = False,
-    against: Annotated[int | None, Option(metavar="M", help="Print what changed since request M.")] = None,
-) -> None:
+@database_argument
+@argument("session")
+@argument("number", type=int, metavar="N", help="Requests count from 1.")
+@option("--diff", "as_diff", is_flag=True, help="Print what changed since the request before.")
+@option("--against", type=int, metavar="M", help="Print what changed since request M.")
+async def command(database: str, session: str, number: int, as_diff: bool, against: int | None) -> None:
     history = await History.read(database, session)
     past = history.request(number)
     if as_diff or against is not None:

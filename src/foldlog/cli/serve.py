@@ -5,10 +5,9 @@ import gc
 import os
 import signal
 from pathlib import Path
-from typing import Annotated
 
+from click import FloatRange, IntRange, option
 from msgspec.structs import replace
-from typer import Option
 
 import foldlog
 from foldlog.cli.terminal import say
@@ -19,34 +18,47 @@ YOUNG_OBJECTS = 10_000
 """A request makes more objects than the default of 700, and frees them all without a collection."""
 
 
+@option("--upstream", required=True, metavar="URL", help="The base URL that the client would have used.")
+@option("--db", default="gateway.db", metavar="DB", help="The log. It is made if need be.")
+@option("--port", default=8787, type=IntRange(0, 65535), help="0 takes any free port.")
+@option("--context-window", type=IntRange(1), help="The model's window, in tokens.")
+@option("--target-window", type=IntRange(1), help="Fold above this many tokens.")
+@option(
+    "--retries", default=DEFAULT_POLICY.retries, type=IntRange(0), help="After a rate limit or an outage."
+)
+@option(
+    "--ask-usage/--no-ask-usage",
+    default=None,
+    help="Ask for usage in Chat Completions streams. By default, past 4 KB.",
+)
+@option("--host", default=Settings.host, help="The address to listen on.")
+@option("--allow-host", multiple=True, metavar="NAME", help="A host name by which clients reach the gateway.")
+@option("--files", type=Path, metavar="PREFIX", help="For the secret, token and index. By default beside DB.")
+@option(
+    "--drain-seconds",
+    default=Settings.drain_seconds,
+    type=FloatRange(0.01),
+    help="How long requests may go on after SIGTERM.",
+)
 def command(
-    upstream: Annotated[str, Option(metavar="URL", help="The base URL that the client would have used.")],
-    db: Annotated[str, Option("--db", metavar="DB", help="The log. It is made if need be.")] = "gateway.db",
-    port: Annotated[int, Option(min=0, max=65_535, help="0 takes any free port.")] = 8787,
-    context_window: Annotated[int | None, Option(min=1, help="The model's window, in tokens.")] = None,
-    target_window: Annotated[int | None, Option(min=1, help="Fold above this many tokens.")] = None,
-    retries: Annotated[int, Option(min=0, help="After a rate limit or an outage.")] = DEFAULT_POLICY.retries,
-    ask_usage: Annotated[
-        bool | None, Option(help="Ask for usage in Chat Completions streams. By default, past 4 KB.")
-    ] = None,
-    host: Annotated[str, Option(help="The address to listen on.")] = Settings.host,
-    allow_host: Annotated[
-        list[str] | None, Option(metavar="NAME", help="A host name by which clients reach the gateway.")
-    ] = None,
-    files: Annotated[
-        Path | None, Option(metavar="PREFIX", help="For the secret, token and index. By default beside DB.")
-    ] = None,
-    drain_seconds: Annotated[
-        float, Option(min=0.01, help="How long requests may go on after SIGTERM.")
-    ] = Settings.drain_seconds,
+    upstream: str,
+    db: str,
+    port: int,
+    context_window: int | None,
+    target_window: int | None,
+    retries: int,
+    ask_usage: bool | None,
+    host: str,
+    allow_host: tuple[str, ...],
+    files: Path | None,
+    drain_seconds: float,
 ) -> None:
-    """Protect any agent: give it this gateway as its base URL."""
     import uvloop  # --help does not need it
 
     policy = replace(
         DEFAULT_POLICY, context_window=context_window, target_window=target_window, retries=retries
     )
-    token, hosts = os.environ.get(TOKEN_VARIABLE) or None, tuple(allow_host or ())
+    token, hosts = os.environ.get(TOKEN_VARIABLE) or None, allow_host
     settings = Settings(
         upstream, policy, host, port, hosts, token, files, ask_usage, drain_seconds=drain_seconds
     )

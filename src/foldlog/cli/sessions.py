@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
-from typing import Annotated, Any
+from typing import Any
 
+from click import option
 from msgspec.structs import asdict
-from typer import Option
 
-from foldlog.cli.reading import AsJson, Database, local_time, read_only_log
+from foldlog.cli.reading import database_argument, json_option, local_time, read_only_log
 from foldlog.cli.terminal import Piece, one_line, say, say_json, say_table
 from foldlog.engine.catalogue.catalogue import Catalogue
 from foldlog.engine.catalogue.filters import INCIDENTS, STATUSES
@@ -20,21 +20,35 @@ _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks
 _STATUS_STYLES = {"unfinished": "yellow", "waiting": "cyan", "stopped": "red", "damaged": "bold red"}
 
 
+@database_argument
+@option("--search", help="Find the messages that hold all these words.")
+@option("--usage", is_flag=True, help="Add up usage by model.")
+@option("--resumable", is_flag=True, help="Unfinished, or with unread posts.")
+@option("--status", help=", ".join(STATUSES))
+@option("--parent", help="The children of this session.")
+@option("--tree", help="This session and its descendants.")
+@option("--label", multiple=True, metavar="NAME=VALUE", help="May be repeated.")
+@option("--incident", help=", ".join(("any", *INCIDENTS)))
+@option("--since", help="Last active since: 2026-01-31T09:30, 15m, 2h, 7d.")
+@option("--before", help="Last active before then.")
+@option("--limit", default=50, help="The size of a page.")
+@option("--after", type=int, help="Where the page before ended.")
+@json_option
 async def command(
-    database: Database,
-    search: Annotated[str | None, Option(help="Find the messages that hold all these words.")] = None,
-    usage: Annotated[bool, Option("--usage", help="Add up usage by model.")] = False,
-    resumable: Annotated[bool, Option("--resumable", help="Unfinished, or with unread posts.")] = False,
-    status: Annotated[str | None, Option(help=", ".join(STATUSES))] = None,
-    parent: Annotated[str | None, Option(help="The children of this session.")] = None,
-    tree: Annotated[str | None, Option(help="This session and its descendants.")] = None,
-    label: Annotated[list[str] | None, Option(metavar="NAME=VALUE", help="May be repeated.")] = None,
-    incident: Annotated[str | None, Option(help=", ".join(("any", *INCIDENTS)))] = None,
-    since: Annotated[str | None, Option(help="Last active since: 2026-01-31T09:30, 15m, 2h, 7d.")] = None,
-    before: Annotated[str | None, Option(help="Last active before then.")] = None,
-    limit: Annotated[int, Option(help="The size of a page.")] = 50,
-    after: Annotated[int | None, Option(help="Where the page before ended.")] = None,
-    as_json: AsJson = False,
+    database: str,
+    search: str | None,
+    usage: bool,
+    resumable: bool,
+    status: str | None,
+    parent: str | None,
+    tree: str | None,
+    label: tuple[str, ...],
+    incident: str | None,
+    since: str | None,
+    before: str | None,
+    limit: int,
+    after: int | None,
+    as_json: bool,
 ) -> None:
     if (search is not None) + usage + resumable > 1:
         raise Misuse("Give only one of --search, --usage and --resumable.")
@@ -42,7 +56,7 @@ async def command(
         "status": status,
         "parent": parent,
         "tree": tree,
-        "labels": dict(map(_label, label or ())),
+        "labels": dict(map(_label, label)),
         "incident": True if incident == "any" else incident,
         "active_since": _moment(since),
         "active_before": _moment(before),

@@ -3,12 +3,11 @@
 import textwrap
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
-from typing import Annotated
 
+from click import IntRange, argument, option
 from msgspec.structs import asdict
-from typer import Argument, Option
 
-from foldlog.cli.reading import AsJson, Database, local_time, read_only_log
+from foldlog.cli.reading import database_argument, json_option, local_time, read_only_log
 from foldlog.cli.terminal import columns, fitted, say, say_json
 from foldlog.cli.timeline import content_of, line_for
 from foldlog.engine.names import checked_id
@@ -26,14 +25,15 @@ _LOOK_BACK_EVENTS = 64
 _LABEL_CHARACTERS = 11
 
 
+@database_argument
+@argument("session")
+@option("--view", is_flag=True, help="Print what the model is shown now.")
+@option("--after", type=IntRange(0), help="Start after this position. 0 shows all.")
+@option("--last", type=IntRange(0), help="Only the last events.")
+@option("--full", is_flag=True, help="Every event, and its whole text.")
+@json_option
 async def command(
-    database: Database,
-    session: Annotated[str, Argument(metavar="SESSION", show_default=False)],
-    view: Annotated[bool, Option("--view", help="Print what the model is shown now.")] = False,
-    after: Annotated[int | None, Option(min=0, help="Start after this position. 0 shows all.")] = None,
-    last: Annotated[int | None, Option(min=0, help="Only the last events.")] = None,
-    full: Annotated[bool, Option("--full", help="Every event, and its whole text.")] = False,
-    as_json: AsJson = False,
+    database: str, session: str, view: bool, after: int | None, last: int | None, full: bool, as_json: bool
 ) -> None:
     async with read_only_log(database) as log:
         head = await log.head(checked_id(session))

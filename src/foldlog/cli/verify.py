@@ -1,21 +1,18 @@
 """`foldlog verify`."""
 
-from typing import Annotated
+from click import argument
 
-from typer import Argument
-
-from foldlog.cli.reading import AsJson, Database, read_only_log
+from foldlog.cli.reading import database_argument, json_option, read_only_log
 from foldlog.cli.terminal import one_line, say, say_json
 from foldlog.engine.upkeep.verifying import verify
 from foldlog.projections.errors import StoreError
 from foldlog.replay.wording import counted
 
 
-async def command(
-    database: Database,
-    session: Annotated[str | None, Argument(help="Check only this session.", show_default=False)] = None,
-    as_json: AsJson = False,
-) -> None:
+@database_argument
+@argument("session", required=False, help="Check only this session.")
+@json_option
+async def command(database: str, session: str | None, as_json: bool) -> None:
     async with read_only_log(database) as log:
         verdict = await verify(log, session)
     if as_json:

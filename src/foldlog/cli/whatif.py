@@ -1,13 +1,14 @@
 """`foldlog whatif`: a recorded session beside its replay under another policy."""
 
 import json
-from typing import Annotated, Any, cast
+from collections.abc import Callable
+from typing import Any, cast
 
 import msgspec
+from click import IntRange, argument, option
 from msgspec.structs import asdict
-from typer import Argument, Option
 
-from foldlog.cli.reading import AsJson
+from foldlog.cli.reading import json_option
 from foldlog.cli.terminal import one_line, say, say_json
 from foldlog.projections.errors import InvalidSetting
 from foldlog.projections.policy import Policy
@@ -43,23 +44,31 @@ _BASES: dict[Basis, str] = {
 }
 
 
-def _tokens(help: str) -> Any:
-    return Option(help=help, metavar="TOKENS", min=1, show_default=False)
+def _tokens(name: str, help: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    return option(name, type=IntRange(1), metavar="TOKENS", help=help)
 
 
+@argument("source", help="A database, a transcript, or a folder of them.")
+@option("--session", help="By default, the one that analyze leads with.")
+@option("--preset", help="default, provider-decides or fixed-reserve.")
+@_tokens("--context-window", "The window that the policy is told.")
+@_tokens("--target-window", "Fold above this.")
+@option("--trigger-ratio", type=float, help="Fold at this share of the window.")
+@_tokens("--max-output-tokens", "The output cap.")
+@_tokens("--provider-window", "The real limit, if the recording lacks it.")
+@option("--set", "others", multiple=True, metavar="NAME=JSON", help="Any setting, as in archive_bytes=null.")
+@json_option
 async def command(
-    source: Annotated[str, Argument(help="A database, a transcript, or a folder of them.")],
-    session: Annotated[str | None, Option(help="By default, the one that analyze leads with.")] = None,
-    preset: Annotated[str | None, Option(help="default, provider-decides or fixed-reserve.")] = None,
-    context_window: Annotated[int | None, _tokens("The window that the policy is told.")] = None,
-    target_window: Annotated[int | None, _tokens("Fold above this.")] = None,
-    trigger_ratio: Annotated[float | None, Option(help="Fold at this share of the window.")] = None,
-    max_output_tokens: Annotated[int | None, _tokens("The output cap.")] = None,
-    provider_window: Annotated[int | None, _tokens("The real limit, if the recording lacks it.")] = None,
-    others: Annotated[
-        list[str] | None, Option("--set", metavar="NAME=JSON", help="Any setting, as in archive_bytes=null.")
-    ] = None,
-    as_json: AsJson = False,
+    source: str,
+    session: str | None,
+    preset: str | None,
+    context_window: int | None,
+    target_window: int | None,
+    trigger_ratio: float | None,
+    max_output_tokens: int | None,
+    provider_window: int | None,
+    others: tuple[str, ...],
+    as_json: bool,
 ) -> None:
     named: dict[str, Any] = {
         "context_window": context_window,
@@ -67,7 +76,7 @@ async def command(
         "trigger_ratio": trigger_ratio,
         "max_output_tokens": max_output_tokens,
     }
-    settings = dict(map(_setting, others or ())) | {k: v for k, v in named.items() if v is not None}
+    settings = dict(map(_setting, others)) | {k: v for k, v in named.items() if v is not None}
     chosen = cast(Preset | None, preset and preset.replace("-", "_"))
     comparison = await what_if(
         source, session=session, preset=chosen, provider_window=provider_window, **settings

@@ -89,7 +89,7 @@ def test_a_log_inherited_through_a_fork_is_refused(path):
 
 def test_importing_the_log_loads_no_heavy_library(path):
     loaded = finish(start("print(*sys.modules)", path)).split()
-    assert not {"aiohttp", "aiosqlite", "rich", "structlog", "typer"} & set(loaded)
+    assert not {"aiohttp", "aiosqlite", "click", "rich", "structlog"} & set(loaded)
 
 
 @pytest.mark.parametrize("is_closed", [True, False])

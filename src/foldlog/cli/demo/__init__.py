@@ -10,9 +10,8 @@ from contextlib import asynccontextmanager
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Annotated
 
-from typer import Option
+from click import option
 
 from foldlog.cli.demo.story import Story, beat
 from foldlog.cli.demo.world import SESSION, STALLS_AT_INVOICE, WINDOW_TOKENS, payments_in
@@ -23,9 +22,8 @@ from foldlog.projections.errors import FoldlogError
 from foldlog.replay import analyze, write_report
 
 
-async def command(
-    folder: Annotated[Path, Option(help="Where to leave the database and its report.")] = Path(),
-) -> None:
+@option("--folder", default=Path(), type=Path, help="Where to leave the database and its report.")
+async def command(folder: Path) -> None:
     database = await _new_database(folder)
     say(("foldlog demo", "bold"), ": an agent pays invoices, and everything goes wrong.")
     say((f"The provider is simulated, and has a window of {WINDOW_TOKENS:,} tokens that foldlog is", "dim"))
