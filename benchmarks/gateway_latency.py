@@ -160,7 +160,7 @@ def main():
     )
     parser.add_argument("--clients", nargs="+", choices=[*CLIENTS, "all"], default=["chat"])
     parser.add_argument("--sizes", type=int, nargs="+", default=[100, 1_000], help="in messages")
-    parser.add_argument("--conversations", type=int, default=15, help="for each size")
+    parser.add_argument("--conversations", type=int, default=50, help="for each size")
     parser.add_argument("--characters", type=int, default=1_000, help="in each tool result")
     options = parser.parse_args()
     with ExitStack() as stack:
