@@ -19,6 +19,7 @@ _Answer = tuple["asyncio.Future[Any]", object]
 
 _PATIENCE_SECONDS = 0.01
 _TURN_SECONDS = 0.001
+_GLANCES_PER_HAND_OVER = 512
 
 
 class Worker(ABC):
@@ -73,14 +74,18 @@ class Worker(ABC):
 class ThreadWorker(Worker):
     def __init__(self, commit: Commit, name: str) -> None:
         super().__init__(commit)
-        self._submitted = self._answered = 0
+        self._submitted = self._answered = self._glances = 0
         self._watching: asyncio.AbstractEventLoop | None = None
         # A daemon, so that a host which never closes the log can exit. It loses nothing acknowledged.
         threading.Thread(target=self._serve, name=name, daemon=True).start()
 
     def glance(self, job: Callable[[], T]) -> "asyncio.Future[T]":
-        """Done here and now, unless the thread is using the connection."""
-        if not self._at_a_job.acquire(blocking=False):
+        """Done here and now, unless the thread is using the connection.
+
+        One in a few hundred is handed over all the same, or a caller that only glances would hold the loop.
+        """
+        self._glances += 1
+        if not self._glances % _GLANCES_PER_HAND_OVER or not self._at_a_job.acquire(blocking=False):
             return self.run(job)
         try:
             future: asyncio.Future[T] = asyncio.get_running_loop().create_future()

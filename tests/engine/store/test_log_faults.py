@@ -135,6 +135,14 @@ async def test_a_loop_that_is_never_idle_does_not_starve_the_log(file_log):
     assert len(work.result()) == 200
 
 
+async def test_a_caller_that_only_looks_up_keys_lets_other_tasks_run(file_log):
+    turns = []
+    asyncio.get_running_loop().call_soon(turns.append, "taken")
+    for _ in range(1_000):
+        await file_log.head("a")
+    assert turns == ["taken"]
+
+
 async def test_waiting_appends_share_one_commit(open_log, path):
     ticks = iter(range(1000))
     log = await open_log(path, clock=lambda: next(ticks))
