@@ -21,6 +21,7 @@ from foldlog.replay.importers.documents import LIST_KEYS, Document
 from foldlog.replay.importers.importer import Importer
 from foldlog.replay.importers.lines import Oddities, Reader, lines_of
 from foldlog.replay.importers.plain_items import PlainItem, as_item, decode_item
+from foldlog.replay.importers.rare_items import SPEAKERS, Calls, named, neutral, regular_fields
 from foldlog.replay.importers.scribe import Scribe
 from foldlog.replay.pages import Format
 
@@ -68,7 +69,8 @@ class _Writer:
         self._reply: tuple[Part, ...] | None = None
         """On the Responses wire it goes on for as long as the model's items do."""
         self._usage: Any = None
-        if (settings := _decoded(self._format, conversation.fields, [])) is None:
+        self._calls = Calls()
+        if (settings := _decoded(self._format, regular_fields(conversation.fields), [])) is None:
             oddities.note(conversation.first_line, "unreadable settings")
             settings = Request(())
         self._max_output_tokens = settings.max_output_tokens
@@ -76,22 +78,27 @@ class _Writer:
         scribe.connect(model if isinstance(model, str) and model else "unknown")
         if tools := tuple([replace(tool, origin=None, extra=None) for tool in settings.tools]):
             scribe.emit(ToolsChanged(tools))
+        if self._format != "anthropic" and isinstance(system := conversation.fields.get("system"), str):
+            scribe.instruct(system)
         for message in settings.messages:
             self._say(message)
 
     def take(self, line: int, item: Any) -> None:
         if type(item) is PlainItem:
-            messages, usage = item.as_messages(), item.usage
+            messages, usage, name = item.as_messages(), item.usage, item.name
         else:
-            request = _decoded(self._format, {}, [_regular(item)])
-            messages, usage = ([*request.messages], item.get("usage")) if request else ([], None)
+            messages, usage, name = self._by_wire(item), _field(item, "usage"), _field(item, "name")
         if not messages:
             self._oddities.note(line, "a message of an unexpected shape")
+        elif name and _field(item, "role") in SPEAKERS:
+            messages = [named(message, name) for message in messages]
         for message in messages:
             if message.role != "assistant":
                 self._end_reply()
                 self._scribe.at(line)
                 self._say(message)
+                if not message.parts and message.role != "tool":
+                    self._oddities.note(line, "a message with no `content`")
                 continue
             if self._reply is None:
                 self._scribe.at(line)
@@ -103,6 +110,10 @@ class _Writer:
     def close(self) -> None:
         self._end_reply()
         self._scribe.close()
+
+    def _by_wire(self, item: Any) -> list[Message]:
+        request = _decoded(self._format, {}, [self._calls.regular(item)])
+        return [*map(neutral, request.messages)] if request else []
 
     def _end_reply(self) -> None:
         if self._reply is not None:
@@ -151,7 +162,7 @@ def _wire_of(fields: Json, items: list[Any]) -> Format:
     kinds = {str(_field(each, "type")) for each in chain(items, *contents)}
     if kinds & _RESPONSES_KINDS or {"input", "instructions"} & fields.keys():
         return "openai-responses"
-    if any(_field(item, "role") == "tool" or _field(item, "tool_calls") for item in items):
+    if any(_field(item, "role") in ("tool", "function") or _field(item, "tool_calls") for item in items):
         return "openai-chat"
     is_anthropic = "system" in fields or '"input_schema"' in json_text(fields.get("tools"))
     return "anthropic" if is_anthropic or kinds & _ANTHROPIC_BLOCKS else "openai-chat"
@@ -179,14 +190,6 @@ def _decoded(format: Format, fields: Json, items: list[Any]) -> Request | None:
         return WIRES[format].decode_request(body | {WIRES[format].history_field: items}, "transcript").request
     except Misuse:
         return None
-
-
-def _regular(item: Any) -> Any:
-    """SWE-agent names the call that a result answers in a list."""
-    if isinstance(item, dict) and item.get("role") == "tool" and "tool_call_id" not in item:
-        ids = item.get("tool_call_ids")
-        return {**item, "tool_call_id": ids[0] if isinstance(ids, list) and ids else ""}
-    return item
 
 
 def _usage_in(usage: Any) -> Usage | None:

@@ -67,12 +67,15 @@ class PlainItem(Struct, gc=False):
     summary: list[_Words] | None = None
     encrypted_content: str | None = None
     call_id: str = ""
-    name: str = ""
+    name: str | None = None
     arguments: Any = None
     output: str | list[_Words] | None = None
 
     # An item with one of these is not plain
     reasoning_details: None = None
+    refusal: None = None
+    audio: None = None
+    function_call: None = None
     messages: None = None
     input: None = None
     history: None = None
@@ -103,7 +106,8 @@ class PlainItem(Struct, gc=False):
         if self.type == "function_call_output":
             return Message("tool", _texts(self.output), self.call_id)
         if self.type == "function_call":
-            return Message("assistant", (ToolCall(self.call_id, self.name, arguments_text(self.arguments)),))
+            call = ToolCall(self.call_id, self.name or "", arguments_text(self.arguments))
+            return Message("assistant", (call,))
         thought = PARAGRAPH.join([words.text for words in self.summary or ()])
         extra = {"encrypted_content": self.encrypted_content} if self.encrypted_content else None
         return Message("assistant", (Reasoning(thought, extra),))

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from foldlog import Connection, Image, Message, Reasoning, Request, ToolCall, ToolSpec, events
 from foldlog.engine.wires.registry import WIRES
-from foldlog.replay import UnreadableSource
+from foldlog.replay import UnreadableSource, analyze
 from foldlog.replay.importers import documents, lines
 from foldlog.replay.importers.plain_items import decode_item
 from foldlog.replay.sources import open_source
@@ -105,3 +105,65 @@ async def test_an_item_that_is_not_plain_is_read_by_its_wire(tmp_path):
     image = {"type": "image_url", "image_url": {"url": "https://example.com/a.png"}}
     session = await read_one(write(tmp_path / "chat.jsonl", [{"role": "user", "content": [image]}]))
     assert session.of(events.MessageAppended)[0].message.parts == (Image("https://example.com/a.png"),)
+
+
+def user(*blocks, **fields):
+    return {"role": "user", "content": [*blocks], **fields}
+
+
+def sent_on(state):
+    """What a provider is sent when the session is continued."""
+    return WIRES["openai-chat"].encode_request(Connection("openai-chat", "m"), Request(state.shown)).decode()
+
+
+URL = "https://example.com/a.png"
+REFUSAL = {"type": "refusal", "refusal": "Never."}
+WORDS = {"type": "text", "text": "Words."}
+PIXELS = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "AAAA"}}
+RESULT = {"role": "tool", "tool_call_id": "c", "content": "r"}
+SHOWN = {
+    "refusal": ([{"role": "assistant", "content": None, "refusal": "Never."}], ["Never."]),
+    "refusal block": ([{"role": "assistant", "content": [REFUSAL]}], ["Never."]),
+    "refusal item": (
+        {"input": [{"type": "message", "role": "assistant", "content": [WORDS, REFUSAL]}]},
+        ["Words.", "Never."],
+    ),
+    "audio": ([{"role": "assistant", "refusal": None, "audio": {"transcript": "Said."}}], ["Said."]),
+    "names": (
+        [user(WORDS, name="ada"), {"role": "assistant", "name": "bot", "content": "Hi."}],
+        ["ada: Words.", "bot: Hi."],
+    ),
+    "name and image": ([user({"type": "image_url", "image_url": URL}, name="ada")], ["ada:", URL]),
+    "developer": ([user(WORDS), {"role": "developer", "content": "Be brief."}], ["Be brief."]),
+    "system beside chat": ({"system": "Be brief.", "messages": [user(WORDS), RESULT]}, ["Be brief."]),
+    "image alone": ([user({"type": "input_image", "image_url": URL})], [URL]),
+    "image of another wire": ([user(PIXELS), RESULT], ["data:image/png;base64,AAAA"]),
+    "document": (
+        [user({"type": "document", "title": "Title", "source": {"type": "text", "data": "Body."}})],
+        ["Title", "Body."],
+    ),
+    "search result": ([user({"type": "search_result", "source": URL, "content": [WORDS]})], [URL, "Words."]),
+}
+
+
+@pytest.mark.parametrize("case", SHOWN)
+async def test_what_a_model_was_shown_is_shown_to_the_next(tmp_path, case):
+    saved, shown = SHOWN[case]
+    sent = sent_on((await read_one(write(tmp_path / "chat.json", [saved]))).state)
+    assert [text for text in shown if text not in sent] == []
+
+
+async def test_function_calls_become_tool_calls(tmp_path):
+    call = {"role": "assistant", "content": None, "function_call": {"name": "read", "arguments": '{"a":1}'}}
+    result = {"role": "function", "name": "read", "content": "The page."}
+    body = {"functions": [{"name": "read"}], "messages": [user(WORDS), call, result, call, result]}
+    session = await read_one(path := write(tmp_path / "chat.json", [body]))
+    _, reply, answer, *_ = session.state.view.messages()
+    assert reply.parts == (ToolCall(answer.call_id, "read", '{"a":1}'),) and answer.text == "The page."
+    assert (session.state.tools[0].name, session.irregularities) == ("read", [])
+    assert (await analyze(path)).counts.tool_calls == 2
+
+
+async def test_a_message_whose_text_is_not_found_is_reported(tmp_path):
+    source, _ = await read(write(tmp_path / "chat.jsonl", [user(WORDS), {"role": "user", "parts": ["Hi."]}]))
+    assert [(odd.lines, odd.problem) for odd in source.odd_lines] == [([2], "a message with no `content`")]
