@@ -3,6 +3,7 @@
 import zlib
 
 from foldlog.engine.store.journal import SNAPSHOT_VERSION
+from foldlog.engine.store.rows import FORMAT_VERSION
 from foldlog.projections.events import EVENT_TYPES
 from foldlog.projections.totals import Totals
 
@@ -46,8 +47,8 @@ CREATE TABLE IF NOT EXISTS summarising (session TEXT PRIMARY KEY) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS revised (session TEXT PRIMARY KEY) WITHOUT ROWID;
 """
 
-VERSION = 1 + zlib.crc32(repr((TABLES, SNAPSHOT_VERSION, sorted(EVENT_TYPES))).encode()) // 4
-"""A catalogue is built anew when its tables, `evolve` or the known events have changed."""
+VERSION = 1 + zlib.crc32(repr((TABLES, SNAPSHOT_VERSION, FORMAT_VERSION, sorted(EVENT_TYPES))).encode()) // 4
+"""A catalogue is built anew when its tables, `evolve` or the events that can be read have changed."""
 
 CREATE = f"BEGIN IMMEDIATE; {TABLES} PRAGMA user_version = {VERSION}; COMMIT"
 
