@@ -85,9 +85,8 @@ def episodes(survey: Survey) -> Iterator[Episode]:
         steps_before = bisect_left(sound, request.number, key=attrgetter("number"))
         failed.setdefault((steps_before, way), []).append(request)
     for (at, _), requests in failed.items():
-        episode = Episode(
-            survey, requests, sound[at - 1] if at else None, next(iter(sound[at : at + 1]), None)
-        )
+        before, after = sound[at - 1] if at else None, sound[at] if at < len(sound) else None
+        episode = Episode(survey, requests, before, after)
         if not _is_passing(episode):
             yield episode
 
