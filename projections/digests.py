@@ -29,7 +29,8 @@ class DigestChecker:
 
 
 def _only_grew(old: State, new: State) -> bool:
-    if (old.connection, old.tools, old.opening) != (new.connection, new.tools, new.opening):
+    """Equal options or tools may differ in the order of their keys, and so in their hash."""
+    if old.connection is not new.connection or old.tools is not new.tools or old.opening != new.opening:
         return False
     was, now = old.view.entries, new.view.entries
     if len(now) < len(was) or (was.full is not now.full and was.full != now.full[: len(was.full)]):

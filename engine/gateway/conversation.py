@@ -12,7 +12,7 @@ from foldlog.engine.gateway.managed import ClientMessage, ManagedRequest, reply_
 from foldlog.engine.gateway.measuring import Measurer
 from foldlog.engine.gateway.pace import Pace
 from foldlog.engine.gateway.relay import Relay
-from foldlog.engine.gateway.restatements import Restater, settings_changes
+from foldlog.engine.gateway.restatements import Restater
 from foldlog.engine.gateway.settings import Settings
 from foldlog.engine.sessions import commands
 from foldlog.engine.sessions.bindings import Bindings
@@ -121,7 +121,7 @@ class Conversation(SessionReader):
         revisions, branch = aligned(await self._current_branch(), history, journal.state.view.reach)
         self.branch, fold_was_due = None, _is_manual_fold_due(journal.state)
         await journal.stage_reaching_back(*commands.settling(journal.state), *revisions)
-        journal.stage(*settings_changes(journal.state, asked, self._settings))
+        journal.stage(*self._restater.settings_changes(journal.state, asked, self._settings))
         journal.stage(*self._restater.restatements(journal.state, branch, history))
         entries, newest_reply = [], last_reply(history)
         for step, said in enumerate(history[len(branch) :]):

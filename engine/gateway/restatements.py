@@ -18,38 +18,36 @@ from foldlog.engine.wires.registry import OPENAI_CHAT
 from foldlog.projections import events as e
 from foldlog.projections.forms import Form, parts_of, same_content
 from foldlog.projections.messages import Message, Reasoning
-from foldlog.projections.setup import Connection
+from foldlog.projections.setup import Connection, ToolSpec
 from foldlog.projections.state import State
+from foldlog.projections.values import to_json
 
 _form = attrgetter(*Form.__struct_fields__)
 
 
-def settings_changes(state: State, asked: ManagedRequest, settings: Settings) -> Iterator[e.Event]:
-    if settings.policy != state.declared_policy:
-        yield e.PolicyChanged(settings.policy)
-    if (connection := _connection(state, asked, settings)) != state.connection:
-        yield e.ConnectionChanged(connection)
-    if asked.system != state.system:
-        old = parts_of(state.system)
-        forms = (Form.of(message, old) for message in asked.system)
-        yield e.SystemRestated(tuple(forms)) if old else e.SystemChanged(asked.system)
-    if asked.tools != state.tools:
-        yield from _tool_changes(state, asked)
-
-
-def _tool_changes(state: State, asked: ManagedRequest) -> Iterator[e.Event]:
-    offered = tuple([replace(tool, extra=concealed(tool.extra)[0]) for tool in asked.tools])
-    if offered != state.tools:
-        tools = (state.tools.index(tool) if tool in state.tools else tool for tool in offered)
-        yield e.ToolsRestated(tuple(tools)) if state.tools else e.ToolsChanged(offered)
-
-
 class Restater:
-    """Remembers the start of the view that agreed with the client's history, and compares only the rest."""
+    """Remembers the tools and the start of the view that agreed with the client's, and compares the rest."""
 
     def __init__(self) -> None:
+        self._tools: Sequence[object] = ()
         self._view: Sequence[Message] = ()
         self._history: Sequence[ClientMessage] = ()
+
+    def settings_changes(self, state: State, asked: ManagedRequest, settings: Settings) -> Iterator[e.Event]:
+        """Options and tools go upstream as the client wrote them, so the order of their keys counts too."""
+        if settings.policy != state.declared_policy:
+            yield e.PolicyChanged(settings.policy)
+        if to_json(connection := _connection(state, asked, settings)) != to_json(state.connection):
+            yield e.ConnectionChanged(connection)
+        if asked.system != state.system:
+            old = parts_of(state.system)
+            forms = (Form.of(message, old) for message in asked.system)
+            yield e.SystemRestated(tuple(forms)) if old else e.SystemChanged(asked.system)
+        if shared_start(self._tools, both := (state.tools, asked.tools)) < len(both):
+            if change := _tool_change(*both):
+                yield change
+            else:
+                self._tools = both
 
     def restatements(
         self, state: State, branch: Branch, history: Sequence[ClientMessage]
@@ -71,6 +69,15 @@ class Restater:
                     agreed = index
         self._view, self._history = view[:agreed], history
         return events[::-1]
+
+
+def _tool_change(old: tuple[ToolSpec, ...], asked: tuple[ToolSpec, ...]) -> e.Event | None:
+    new = tuple([replace(tool, extra=concealed(tool.extra)[0]) for tool in asked])
+    if to_json(new) == to_json(old):
+        return None
+    places = {to_json(tool): place for place, tool in enumerate(old)}
+    tools = tuple([places.get(to_json(tool), tool) for tool in new])
+    return e.ToolsRestated(tools) if old else e.ToolsChanged(new)
 
 
 def _connection(state: State, asked: ManagedRequest, settings: Settings) -> Connection:

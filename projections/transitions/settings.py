@@ -13,6 +13,7 @@ from foldlog.projections.policy import Policy
 from foldlog.projections.send import Send
 from foldlog.projections.state import NO_CONNECTION, State
 from foldlog.projections.transitions.common import present, restructured
+from foldlog.projections.values import to_json
 
 _ABOUT_THE_WINDOW: tuple[HintKind, ...] = (
     "window_unset",
@@ -40,7 +41,8 @@ def _with_policy(state: State, policy: Policy) -> State:
 def connection_changed(state: State, event: e.ConnectionChanged) -> State:
     old, new = state.connection, event.connection
     if new.counts_like(old):
-        return replace(state, connection=new, mark=state.mark if new.options == old.options else None)
+        is_sent_alike = to_json(new.options) == to_json(old.options)
+        return replace(state, connection=new, mark=state.mark if is_sent_alike else None)
     state = restructured(state, connection=new, send=Send(), fold=None)
     if new.identity != old.identity:
         baseline = state.baseline if old == NO_CONNECTION else Baseline("connection_changed")

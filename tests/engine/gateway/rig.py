@@ -14,6 +14,7 @@ import foldlog
 from foldlog.engine.gateway.server import serve
 from foldlog.engine.gateway.settings import DEFAULT_POLICY, Settings
 from foldlog.engine.wires.registry import WIRES
+from foldlog.projections.digests import DigestChecker
 from foldlog.projections.evolve import rebuild
 from foldlog.projections.outgoing import measure, measure_summary
 from foldlog.projections.values import to_json
@@ -71,8 +72,9 @@ class Rig:
 
     async def assert_log_rebuilds(self, session, exchanges):
         """Byte for byte, and each under its digest."""
-        rebuilt = []
+        rebuilt, checker = [], DigestChecker()
         for state, started, request in recorded_requests(await self.engine.log.read(session)):
+            assert checker.matches(state, started)
             afresh = replace(state, mark=None)
             assert (
                 started.digest

@@ -239,3 +239,14 @@ async def test_a_wire_is_managed_under_any_prefix(bare_rig, server, target, is_m
     answer = await bare_rig.request("POST", f"{target}?api-version=1", json=HELLO)
     assert server.requests[0].raw_path == f"/v1{target}?api-version=1"
     assert ("x-foldlog-session" in answer.headers) == is_managed
+
+
+@pytest.mark.parametrize("place", ["tools", "metadata", "response_format"])
+async def test_settings_that_only_python_calls_equal_rebuild_as_they_were_sent(rig, provider, place):
+    client = rig.client()
+    for fields in {"a": 1, "b": 2}, {"b": 2, "a": 1}, {"b": 2, "a": True}:
+        client.fields[place] = [Chat.tool | fields] if place == "tools" else fields
+        await client.turn("Read.")
+    assert len(set(client.sessions)) == 1
+    assert len(await rig.logged(client.session, (events.ConnectionChanged, events.ToolsRestated))) == 3
+    await rig.assert_log_rebuilds(client.session, provider.requests)
