@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
+from sys import getsizeof
 from typing import NamedTuple
 
 import msgspec
@@ -15,20 +16,25 @@ from foldlog.engine.gateway.refusals import Unmanageable
 from foldlog.engine.wires.extras import Json
 from foldlog.engine.wires.prefills import as_prefill
 from foldlog.engine.wires.wire import Wire
-from foldlog.projections.messages import Message
+from foldlog.projections.messages import Message, Text
 
-REMEMBERED_BYTES = 128 * 2**20
+REMEMBERED_BYTES = 256 * 2**20
 _OVERHEAD_BYTES = 512
 
 _Hashed = tuple[Message, bytes]
+_Key = tuple[bytes, str]
 
 
 class Source(NamedTuple):
-    """One owner on one wire. Nothing that is remembered of one source serves another."""
+    """One owner, on one wire to one endpoint. Nothing that is remembered of one source serves another."""
 
     wire: Wire
     origin: str
     nothing: ClientMessage
+
+    def key(self, last: ClientMessage, written: str) -> _Key:
+        """Of a segment that comes after `last`."""
+        return last.history_hash + self.origin.encode(), written
 
 
 class _Segment(msgspec.Struct, gc=False):
@@ -38,7 +44,7 @@ class _Segment(msgspec.Struct, gc=False):
     system: tuple[Message, ...]
     said: tuple[ClientMessage, ...]
     last: ClientMessage
-    next: tuple[bytes, str] | None = None
+    next: _Key | None = None
     """The key of the segment that followed it last time."""
 
 
@@ -74,14 +80,14 @@ class HistoryReader:
                     at -= len(run.pop().written)
                     written, items = bodies.segment_at(history, at)
                 previous = self._segment(written, items, run[-1].last, source)
-                run[-1].next = run[-1].last.history_hash, previous.written
+                run[-1].next = source.key(run[-1].last, previous.written)
                 run.append(previous)
                 at += len(written)
             yield run[1:]
 
     def _segment(self, written: str, items: list[Json], last: ClientMessage, source: Source) -> _Segment:
         """After an edit or a delete, the later segments have moved, but need not be decoded again."""
-        here, anywhere = (last.history_hash, written), (written, source.nothing.history_hash)
+        here, anywhere = source.key(last, written), ("moved", source.key(source.nothing, written))
         if known := self._segments.get(here):
             return known
         if moved := self._segments.get(anywhere):
@@ -90,10 +96,18 @@ class HistoryReader:
             items, is_later = bodies.checked_items(written, items), written.lstrip().startswith(",")
             messages = _hashed(source.wire.decode_items(items, source.origin, is_later))
         segment = self._segments.put(anywhere, _placed(written, messages, last), 0)
-        return self._segments.put(here, segment, len(written) + _OVERHEAD_BYTES * (len(messages) + 1))
+        return self._segments.put(here, segment, _size_bytes(written, messages))
+
+
+def _size_bytes(written: str, messages: list[_Hashed]) -> int:
+    """As written and as decoded. One emoji makes each character of a text take four bytes."""
+    texts = [part.text for message, _ in messages for part in message.parts if isinstance(part, Text)]
+    decoded_bytes = max(len(written), sum(map(getsizeof, texts)))
+    return len(written) + decoded_bytes + _OVERHEAD_BYTES * (len(messages) + 1)
 
 
 def _goes_on(segment: _Segment, item: Json) -> bool:
+    """`item` belongs to `segment`, which the end of an earlier history had cut short."""
     return segment.last.message.role == "assistant" or not bodies.is_models(item)
 
 

@@ -21,7 +21,7 @@ class Memory(Generic[T]):
         return self.put(key, *kept) if (kept := self._older.get(key)) else None
 
     def put(self, key: Hashable, value: T, size_bytes: int) -> T:
-        if self._recent_bytes > self._generation_bytes:
+        if self._recent_bytes + size_bytes > self._generation_bytes:
             self._older, self._recent, self._recent_bytes = self._recent, {}, 0
         self._recent[key] = value, size_bytes
         self._recent_bytes += size_bytes

@@ -50,11 +50,14 @@ class Progress:
     ) -> tuple[list[msgspec.Raw], list[Json]]:
         """The history's items as JSON, but for those of the last `open_stretches`, which may be changed."""
         settings = (kind, connection.origin, connection.dialect, connection.replays_reasoning)
-        if self._encoder is None or settings != self._settings:
-            self._encoder, self._settings, self._messages = kind(connection), settings, ()
+        if settings != self._settings:
+            self._settings, self._messages = settings, ()
         backwards = (at for at in reversed(range(len(messages) + 1)) if _is_bound(messages, at))
         closed = next(islice(backwards, open_stretches, None), 0)
-        encoder, end = self._encoder, self._go_back(messages, closed)
+        end = self._go_back(messages, closed)
+        if self._encoder is None or not end.messages:  # the old one holds the ids of all calls that it met
+            self._encoder = kind(connection)
+        encoder = self._encoder
         encoder.forget_calls_after(end.calls)
         bounds = [at for at in range(end.messages, closed + 1) if _is_bound(messages, at)]
         for start, stop in pairwise(bounds):

@@ -58,9 +58,9 @@ def command(
     policy = replace(
         DEFAULT_POLICY, context_window=context_window, target_window=target_window, retries=retries
     )
-    token, hosts = os.environ.get(TOKEN_VARIABLE) or None, allow_host
+    token = os.environ.get(TOKEN_VARIABLE) or None
     settings = Settings(
-        upstream, policy, host, port, hosts, token, files, ask_usage, drain_seconds=drain_seconds
+        upstream, policy, host, port, allow_host, token, files, ask_usage, drain_seconds=drain_seconds
     )
     uvloop.run(_serve_until_stopped(db, settings))
 

@@ -2,11 +2,12 @@
 
 import json
 import random
+import tracemalloc
 from dataclasses import replace
 
 import pytest
 
-from foldlog.engine.gateway import bodies
+from foldlog.engine.gateway import bodies, histories
 from foldlog.engine.gateway.memory import Memory
 from foldlog.engine.gateway.refusals import Refused, Unmanageable
 from foldlog.engine.gateway.requests import RequestReader
@@ -19,9 +20,9 @@ from tests.engine.wires.client_bodies import turn
 STYLES = [{}, {"separators": (",", ":"), "ensure_ascii": False}, {"indent": 1}]
 
 
-async def read(reader, wire, body, owner="ann", **style):
+async def read(reader, wire, body, owner="ann", endpoint="", **style):
     data = body if isinstance(body, bytes) else json.dumps(body, **style).encode("utf-8", "surrogatepass")
-    return await reader.read(bodies.split(data, wire), wire, "", owner)
+    return await reader.read(bodies.split(data, wire), wire, endpoint, owner)
 
 
 def rounds(count):
@@ -80,6 +81,27 @@ async def test_only_what_is_new_to_an_owner_is_decoded():
     assert await count([turn("system", "It is noon."), user("Go"), *rounds(51)]) == 2
     assert await count([user("Go"), *rounds(51)[20:]]) == 0
     assert await count([user("Go"), *rounds(51)], owner="bob") == 103
+
+
+async def test_a_history_that_goes_to_another_endpoint_is_that_endpoints_own():
+    reader, body = RequestReader(), {"messages": [user("Go"), *rounds(2)]}
+    for endpoint in "http://localhost/api", "http://localhost/api/v1":
+        asked = await read(reader, OPENAI_CHAT, body, endpoint=endpoint)
+        assert {said.message.origin for said in asked.history} == {asked.connection.origin}
+
+
+@pytest.mark.parametrize("text", ["x" * 20_000, "😀" + "x" * 20_000], ids=["plain", "with an emoji"])
+async def test_remembered_histories_take_no_more_memory_than_the_limit(monkeypatch, text):
+    monkeypatch.setattr(histories, "REMEMBERED_BYTES", limit_bytes := 2**21)
+    reader, held_bytes = RequestReader(), []
+    tracemalloc.start()
+    try:
+        for number in range(150):
+            await read(reader, OPENAI_CHAT, {"messages": [user(f"{number} {text}")]})
+            held_bytes.append(tracemalloc.get_traced_memory()[0])
+    finally:
+        tracemalloc.stop()
+    assert limit_bytes / 2 < max(held_bytes) < limit_bytes * 1.1
 
 
 async def test_a_history_of_megabytes_may_hold_a_lone_surrogate():

@@ -129,3 +129,19 @@ async def test_a_summary_request_does_not_ask_to_continue_its_instruction(bare_r
     summaries = [body for body in server.bodies if b"Write a summary" in body]
     assert summaries
     assert not any(b"continue_final_message" in body or b"add_generation" in body for body in summaries)
+
+
+async def test_no_summary_request_has_an_approval_that_the_provider_would_act_on(bare_rig, server):
+    serve_model(server, Responses, lambda history: "Paid.")
+    client = bare_rig.client(Responses)
+    client.history = [
+        user("Pay."),
+        {"type": "function_call", "call_id": "c", "name": "read", "arguments": "{}"},
+        {"type": "function_call_output", "call_id": "c", "output": LONG * 9},
+    ]
+    asked = {"type": "mcp_approval_request", "id": "m", "name": "pay", "server_label": "s", "arguments": "{}"}
+    given = {"type": "mcp_approval_response", "approval_request_id": "m", "approve": True}
+    await answered(client, server, [asked, given])
+    summaries = [body for body in server.bodies if b"Write a summary" in body]
+    assert summaries
+    assert not any(b"mcp_approval" in body for body in summaries)

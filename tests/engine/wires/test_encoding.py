@@ -1,5 +1,6 @@
 import json
 import random
+import tracemalloc
 from pathlib import Path
 
 import pytest
@@ -253,6 +254,19 @@ def test_an_encoder_that_goes_on_gives_the_bytes_of_one_that_starts_afresh(wire)
         for messages in [*grown, AWKWARD_HISTORY, AWKWARD_HISTORY[3:], *reversed(grown)]:
             sent = WIRES[wire].encode_request(connection, Request(messages), progress)
             assert sent == encoded(connection, messages)
+
+
+@every_wire
+def test_an_encoder_keeps_nothing_of_the_histories_before_the_last(wire):
+    connection, progress = connection_for(wire), Progress()
+    tracemalloc.start()
+    try:
+        for number in range(100):
+            messages = (Message.user("Hello"), *round_of(f"{number}{'x' * 10_000}"))
+            WIRES[wire].encode_request(connection, Request(messages), progress)
+        assert tracemalloc.get_traced_memory()[0] < 500_000
+    finally:
+        tracemalloc.stop()
 
 
 @every_wire
