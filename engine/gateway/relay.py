@@ -73,7 +73,7 @@ class Relay:
     def _learn_credentials(self) -> None:
         """Those outside the headers, which an error may quote too."""
         address, asked = self._route.address, self._asked
-        address.also_redact([*secrets_in_path("", self._route.path)])
+        address.also_redact(secrets_in_path("", self._route.path))
         address.also_redact(credentials_in(asked.connection, asked.tools) if asked else [])
 
     def _encoded(self, request: Request) -> bytes:

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property, lru_cache
 from urllib.parse import SplitResult, parse_qsl, quote, unquote, urlsplit
 
-from foldlog.engine.providers.credentials import REDACTED, SECRET_NAME, secrets_in_path
+from foldlog.engine.providers.credentials import REDACTED, SECRET_NAME, secrets_in_path, shown_path
 from foldlog.projections.errors import InvalidSetting
 
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]+")
@@ -41,8 +41,9 @@ class Address:
         self._base = f"{url.scheme}://{url.netloc.rpartition('@')[2].lower()}{url.path}"
         self._query = f"?{url.query}" if url.query else ""
         self._url = url
-        could_hold_secret = len(url.path) > _SHORTEST_REAL_SECRET
-        path = self._redact(url.path, _SHORTEST_REAL_SECRET) if could_hold_secret else url.path
+        path = url.path
+        if len(path) > _SHORTEST_REAL_SECRET:
+            path = shown_path(url.hostname or "", _redacted(path, self._secrets, _SHORTEST_REAL_SECRET))
         self.endpoint = self._base.removesuffix(url.path) + path
         """The base URL without its login, its query and any key in its path, fit to be recorded."""
 
@@ -54,20 +55,22 @@ class Address:
         return f"{self._base}{path}{self._query}"
 
     def also_redact(self, credentials: list[str]) -> None:
-        """For those that go in a request's body."""
+        """For those that go in a request's path or body."""
         if credentials:
             self._secrets = _spelled_out(map(_without_scheme, credentials), self._secrets)
 
     def redact(self, text: str) -> str:
-        return self._redact(text, 1)
+        in_path = secrets_in_path(self._url.hostname or "", self._url.path)
+        return _redacted(text, _spelled_out([*in_path, *map(unquote, in_path)], self._secrets))
 
-    def _redact(self, text: str, min_length: int) -> str:
-        for secret in self._secrets:
-            if len(secret) >= _SHORTEST_REAL_SECRET:
-                text = text.replace(secret, REDACTED)
-            elif len(secret) >= min_length:  # a stand-in such as "x" must not eat into words
-                text = re.sub(rf"(?<![\w.-]){re.escape(secret)}(?![\w-])", REDACTED, text)
-        return text
+
+def _redacted(text: str, secrets: list[str], min_length: int = 1) -> str:
+    for secret in secrets:
+        if len(secret) >= _SHORTEST_REAL_SECRET:
+            text = text.replace(secret, REDACTED)
+        elif len(secret) >= min_length:  # a stand-in such as "x" must not eat into words
+            text = re.sub(rf"(?<![\w.-]){re.escape(secret)}(?![\w-])", REDACTED, text)
+    return text
 
 
 def check_header(name: str, value: str) -> None:
@@ -83,8 +86,6 @@ def check_header(name: str, value: str) -> None:
 def _secrets(url: SplitResult, headers: Mapping[str, str], proxy: str | None) -> list[str]:
     named = [*headers.items(), *parse_qsl(url.query)]
     values = [_without_scheme(value) for name, value in named if SECRET_NAME.search(name)]
-    for segment in secrets_in_path(url.hostname or "", url.path):
-        values += [segment, unquote(segment)]
     for login in (url, urlsplit(proxy or "")):
         written = login.password or login.username or ""
         values += [written, unquote(written)]

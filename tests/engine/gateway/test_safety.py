@@ -8,6 +8,7 @@ import pytest
 from yarl import URL
 
 from foldlog import events
+from foldlog.engine.gateway.relay import credentials_in
 from foldlog.engine.gateway.settings import MAX_DEPTH, MAX_HISTORY_ITEMS, Settings
 from foldlog.projections.errors import InvalidSetting
 from foldlog.testing import faults
@@ -122,6 +123,20 @@ async def test_credentials_in_a_body_go_upstream_and_not_into_the_log(bare_rig, 
     records = await bare_rig.engine.log.read(answer.headers["x-foldlog-session"])
     assert any(isinstance(record.event, events.RequestFailed) for record in records)
     assert token not in repr(records)
+
+
+@pytest.mark.parametrize("key", ["sk-of-a-tool-server", "N2Q4ZjFhYzUtOWIzZS00ZDJh"])
+async def test_a_key_in_the_path_of_a_tool_server_is_not_kept(bare_rig, server, key):
+    url = f"https://tools.example/s/{key}/mcp"
+    body = {"input": "Hello", "tools": [{"type": "mcp", "server_url": url}], "mcp_servers": [{"url": url}]}
+    server.answer({"error": {"message": f"{url} is gone."}}, 400)
+    answer = await bare_rig.request("POST", "/v1/responses", json=body)
+    assert json.loads(server.bodies[0]) == body
+    records = repr(await bare_rig.engine.log.read(answer.headers["x-foldlog-session"]))
+    assert "/mcp is gone." in records
+    assert key not in records
+    state = await bare_rig.state(answer.headers["x-foldlog-session"])
+    assert len(credentials_in(state.connection, state.tools)) == 2  # so `compact` waits for the client
 
 
 @pytest.mark.parametrize("place", ["body", "path"])

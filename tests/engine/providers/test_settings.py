@@ -1,6 +1,7 @@
 """Providers that name a vendor's host are only built here, never asked."""
 
 import json
+import re
 
 import pytest
 
@@ -82,12 +83,25 @@ def test_the_host_picks_the_flavor(base_url, flavor):
         "https://relay.example/api_key=opensesame/v1",
         f"https://relay.example/{HEX}/v1",
         f"https://relay.example/proxy/{UUID}",
+        f"https://relay.example/agents/sk-{HEX}/v1",
         "https://relay.example/x7Kq-Tb2_nW9zR%2BuL4/v1",
     ],
 )
 def test_a_key_in_the_path_is_no_part_of_the_connection(base_url):
     endpoint = OpenAIChat("model", base_url=base_url).connection.endpoint
-    assert [part for part in endpoint.split("/") if part not in base_url.split("/")] == ["[redacted]"]
+    (stand_in,) = [part for part in endpoint.split("/") if part not in base_url.split("/")]
+    assert re.fullmatch(r"\[redacted(-[0-9a-f]{6})?]", stand_in)
+
+
+def test_a_new_key_in_the_path_is_the_same_connection_and_what_may_be_an_id_is_another():
+    def identity(segment, **settings):
+        return OpenAIChat(
+            "model", base_url=f"https://relay.example/{segment}", **settings
+        ).connection.identity
+
+    assert identity("sk-open-sesame") == identity(f"sk-{HEX}")
+    assert identity(HEX, api_key=HEX) == identity(UUID, api_key=UUID)
+    assert identity(HEX) != identity(UUID)
 
 
 @pytest.mark.parametrize(
@@ -99,6 +113,10 @@ def test_a_key_in_the_path_is_no_part_of_the_connection(base_url):
         "https://aiplatform.googleapis.com/v1/projects/1234567890123456/locations/us-east1/endpoints/openapi",
         f"https://api.cloudflare.com/client/v4/accounts/{HEX}/ai/v1",
         f"https://gateway.ai.cloudflare.com/v1/{HEX}/my-gateway/openai",
+        f"https://gateway.ai.cloudflare.com/v1/{HEX}/my-gateway/azure-openai/contosoopenaieastus2/gpt4o",
+        "https://one.openai.azure.com/openai/deployments/sk-gpt4o-prod",
+        "http://localhost:8080/upstream/Qwen3-VL-30B-A3B-W4A16/v1",
+        "http://localhost:8080/upstream/Mixtral-8x7B-Instruct-v0.1-w4a16/v1",
         f"https://api.scaleway.ai/{UUID}/v1",
         "https://api.runpod.ai/v2/k3x9q2m7b4z1w8/openai/v1",
         "https://host.example/Qwen/Qwen3-235B-A22B-Instruct-2507-FP8/v1",
