@@ -33,6 +33,8 @@ from gateway_clients import CLIENTS, call_of, prose, run_upstream
 
 KEY = f"sk-{secrets.token_hex(32)}"  # LiteLLM does not start without a master key
 ROUNDS = 20
+PAUSE_SECONDS = 0.01
+"""LiteLLM works on for some 4 ms after it has answered, which must not fall into the next timing."""
 STARTUP_SECONDS = 180
 LITELLM_OFFLINE = {
     "LITELLM_TELEMETRY": "False",
@@ -113,6 +115,7 @@ def litellm(program, upstream, scratch):
 
 def timed_ms(connection, client, body, expected):
     headers = {"content-type": "application/json", "authorization": f"Bearer {KEY}"}
+    time.sleep(PAUSE_SECONDS)
     started = time.perf_counter()
     connection.request("POST", client.path, body, headers)
     response = connection.getresponse()
