@@ -12,7 +12,6 @@ from tests.manual import ROOT
 
 SETTINGS = tomllib.loads((ROOT / "pyproject.toml").read_text())
 SETUP, EXTRAS = SETTINGS["tool"]["setuptools"], SETTINGS["project"]["optional-dependencies"]
-STANDARD = sys.stdlib_module_names | {"compression"}  # from Python 3.14
 OUR_OWN = {"benchmarks", "foldlog", "tests"}
 # A module whose name is not that of the requirement that brings it.
 REQUIREMENTS = {
@@ -57,5 +56,5 @@ def test_all_that_is_imported_is_required(folders, extras):
     required = chain(SETTINGS["project"]["dependencies"], *[EXTRAS[extra] for extra in extras])
     declared = {re.match(r"[\w-]+", requirement)[0].replace("-", "_") for requirement in required}
     imported = {name for folder in folders for file in source_files(folder) for name in imported_by(file)}
-    foreign = imported - STANDARD - OUR_OWN
+    foreign = imported - sys.stdlib_module_names - OUR_OWN
     assert {REQUIREMENTS.get(name, name) for name in foreign} - declared == set()

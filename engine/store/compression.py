@@ -1,20 +1,18 @@
 """How the body of a row is compressed: with Zstandard since format 2, and with zlib in format 1."""
 
-import sys
+import threading
 import zlib
 
+import zstandard
 from eventsourcing.persistence import Compressor
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
 
 COMPRESS_ABOVE_BYTES = 128
 """Below this, compression saves next to nothing."""
-ERRORS = zstd.ZstdError, zlib.error
+_LARGE_BYTES = 2**17
+"""Above this, the dictionary does harm: the tables that suit it are too small."""
+ERRORS = zstandard.ZstdError, zlib.error
 
-COMMON_TEXT = zstd.ZstdDict(
+COMMON_TEXT = (
     b'{"policy":{"target_window":null,"context_window":null,"max_output_tokens":null,"trigger_ratio":0.8,'
     b'"reserve_tokens":null,"folds_after_every_cut":false,"backoff_ratio":0.05,"tail_rounds":2,'
     b'"estimates":true,"learns_limits":true,"fits_output_cap":true,"cap_margin_tokens":32768,'
@@ -28,22 +26,23 @@ COMMON_TEXT = zstd.ZstdDict(
     b'{"type":"reasoning","text":"","extra":{"signature":"'
     b'{"completion":{"message":{"role":"assistant","parts":[{"type":"call","id":"call_","name":"",'
     b'"arguments":"{\\""}]},"usage":{"input_tokens":,"output_tokens":,"cached_tokens":,"reasoning_tokens":}}}'
-    b'{"result":{"role":"tool","parts":[{"type":"text","text":""}],"call_id":"call_"}}',
-    is_raw=True,
+    b'{"result":{"role":"tool","parts":[{"type":"text","text":""}],"call_id":"call_"}}'
 )
 """What events have in common, which no row need then spell out. Every byte is part of the stored format."""
 
 
-class Zstandard(Compressor):
+class Zstandard(threading.local, Compressor):
+    """Each thread keeps its own two contexts, since making one takes longer than a usual row does."""
+
     def __init__(self) -> None:
-        self._compressor = zstd.ZstdCompressor(zstd_dict=COMMON_TEXT.as_digested_dict)
+        known = zstandard.ZstdCompressionDict(COMMON_TEXT, zstandard.DICT_TYPE_RAWCONTENT)
+        self._compressor = zstandard.ZstdCompressor(dict_data=known)
+        self._decompressor = zstandard.ZstdDecompressor(known)
 
     def compress(self, data: bytes) -> bytes:
-        return self._compressor.compress(data, zstd.ZstdCompressor.FLUSH_FRAME)
+        if len(data) > _LARGE_BYTES:
+            return zstandard.compress(data)
+        return self._compressor.compress(data)
 
     def decompress(self, data: bytes) -> bytes:
-        frame = zstd.ZstdDecompressor(COMMON_TEXT)
-        body = frame.decompress(data)
-        if not frame.eof:
-            raise zstd.ZstdError("the frame is cut short")
-        return body
+        return self._decompressor.decompress(data)

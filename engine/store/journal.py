@@ -108,7 +108,7 @@ class Journal:
             self.state = self.committed = state
             self.stale = False
             self._snapshot_if_due()
-            if state is not before:  # only now, so that the first request does not wait for it
+            if state is not before:  # only now, or the turn that follows would wait for the snapshot
                 self._snapshots.expect_reopening()
 
     async def branch(self, session: str, position: int) -> "Journal":

@@ -54,9 +54,10 @@ class SnapshotSchedule:
 
     def due(self, state: State) -> bool:
         entries = state.view.entries
-        if entries.length > self._long_view_entries:
-            at_work = state.status == "unfinished"
-            allowance = entries.length * (_EVENTS_PER_ENTRY_AT_WORK if at_work else _EVENTS_PER_ENTRY_AT_REST)
+        if entries.length > self._long_view_entries and state.status != "unfinished":
+            allowance = entries.length * _EVENTS_PER_ENTRY_AT_REST
+        elif entries.length > _LONG_VIEW_ENTRIES:
+            allowance = entries.length * _EVENTS_PER_ENTRY_AT_WORK
         else:
             if self._cost > self._allowance:  # only now are the messages worth counting
                 self._allowance = _FREE_EVENTS + _EVENTS_PER_MESSAGE * sum(map(len, entries))

@@ -74,4 +74,4 @@ async def test_the_snapshot_version_is_a_hash_of_the_states_shape_and_of_what_ev
 
 
 def test_the_dictionary_of_format_2_never_changes():
-    assert sha256(COMMON_TEXT.dict_content).hexdigest().startswith("685079ab15b987d8")
+    assert sha256(COMMON_TEXT).hexdigest().startswith("685079ab15b987d8")
