@@ -94,19 +94,16 @@ class Calibration(Value, frozen=True):
 
     def having_fitted(self, request: RequestStarted) -> "Calibration":
         """All that an accepted summary request teaches."""
-        if self.heaviest and request.weight < self.heaviest.weight:
-            return self
-        return replace(self, heaviest=Size.of(request))
+        return replace(self, heaviest=self._heaviest_with(request))
 
     def after_acceptance(self, request: RequestStarted, usage: Usage | None) -> "Calibration":
-        now = self.having_fitted(request)
-        if self.unexplained or self.cure:
-            now = now._after_cap(Size.of(request), usage)
+        now = self._after_cap(Size.of(request), usage) if self.unexplained or self.cure else self
+        heaviest = self._heaviest_with(request)
         if usage is None or usage.server_tools:
-            return replace(now, reference=None, flat=False)
+            return replace(now, heaviest=heaviest, reference=None, flat=False)
         count = Count(usage.input_tokens, request.weight)
         highest_input = count.tokens if count.tokens > self.highest_input else self.highest_input
-        now = replace(now, accepted=count, highest_input=highest_input)
+        now = replace(now, heaviest=heaviest, accepted=count, highest_input=highest_input)
         if self.window and count.tokens > self.window:
             now = replace(now, window=None, window_stated=False)
         reference = self.reference
@@ -123,6 +120,9 @@ class Calibration(Value, frozen=True):
             has_grown=self.has_grown or bool(reference and count.tokens > reference.tokens),
             flat=False,
         )
+
+    def _heaviest_with(self, request: RequestStarted) -> Size:
+        return self.heaviest if self.heaviest and request.weight < self.heaviest.weight else Size.of(request)
 
     def _after_cap(self, size: Size, usage: Usage | None) -> "Calibration":
         rejected, cure, now = self.unexplained, self.cure, replace(self, unexplained=None)

@@ -33,8 +33,7 @@ class Scribe:
         self.reductions: list[int] = []
         """The positions of the folds and truncations that can still be undone."""
         self._format, self._file = format, file
-        self._page_start = self.state
-        self._steps: list[tuple[e.Record, State, int | None]] = []
+        self._page = self._new_page()
         self._line: int | None = None
         self._at_ms, self._timestamp = 0, ""
         self._origin: str | None = None
@@ -56,14 +55,16 @@ class Scribe:
 
     def emit(self, event: e.Event) -> None:
         self.state = state = evolve(self.state, event)
-        self._steps.append((e.Record(self.session, state.position, self._at_ms, event), state, self._line))
+        page = self._page
+        page.records.append(e.Record(self.session, state.position, self._at_ms, event))
+        page.states.append(state)
+        page.lines.append(self._line)
 
     def take_page(self) -> Page | None:
-        if not (self._steps or self.closed):
+        if not (self._page.records or self.closed):
             return None
-        records, states, lines = map(list, zip(*self._steps, strict=True)) if self._steps else ([], [], [])
-        page = Page(self.session, self._page_start, records, states, lines, self.closed, self._file)
-        self._steps, self._page_start = [], self.state
+        page, self._page = self._page, self._new_page()
+        page.last = self.closed
         return page
 
     # Settings
@@ -194,6 +195,9 @@ class Scribe:
             entries = Entries().ending(0, view.entries.since(mark.entries - _ENTRIES_REMEMBERED))
             mark = replace(mark, entries=_ENTRIES_REMEMBERED)
             self.state = replace(self.state, view=replace(view, entries=entries), mark=mark)
+
+    def _new_page(self) -> Page:
+        return Page(self.session, self.state, [], [], [], file=self._file)
 
     def _reduce(self, event: e.Folded | e.Truncated) -> None:
         self.state = _remembering(self.state, FOLDS_REMEMBERED - 1)
