@@ -17,12 +17,10 @@ from foldlog.projections.events import Forked
 
 T = TypeVar("T")
 
-_FAILURES = sqlite3.Error, OverflowError, OSError
 _ROWS_PER_INSERT = 140  # seven variables each, under the 999 that any build allows
 
 _HEAD, _ELDER_HEAD = (tables.HEAD.replace("?", column) for column in ("NEW.session", "NEW.elder"))
 # The unique index stops a repeated position, but not a skipped one. With a view, one statement does all.
-# Only an append's first row has a generation, and the others follow from it.
 _CHECKED_APPENDS = f"""
 CREATE TEMP VIEW appends (session, position, topic, state, owner, generation, elder)
 AS VALUES (0,0,0,0,0,0,0);
@@ -30,7 +28,7 @@ CREATE TEMP TRIGGER append INSTEAD OF INSERT ON appends BEGIN
     SELECT RAISE(ABORT, 'not the next position')
     WHERE CASE WHEN NEW.elder IS NOT NULL AND NEW.topic = '{Forked.topic}'
         THEN {_HEAD} != 0 OR {_ELDER_HEAD} < NEW.position - 1
-        ELSE NEW.generation IS NOT NULL AND {_HEAD} != NEW.position - 1 END
+        ELSE {_HEAD} != NEW.position - 1 END
     OR NEW.generation IS NOT NULL AND NEW.generation != {tables.GENERATION.replace("?", "NEW.owner")};
     INSERT INTO stored_events VALUES (NULL, NEW.session, NEW.position, NEW.topic, NEW.state);
     REPLACE INTO foldlog_kin SELECT NEW.session, NEW.topic, NEW.elder WHERE NEW.elder IS NOT NULL;
@@ -57,14 +55,12 @@ class FileDatastore(SQLiteDatastore):
     def explaining(self, verb: str) -> Iterator[None]:
         try:
             yield
-        except _FAILURES as error:
-            raise self._explained(error, verb) from error
-
-    def fetch(self, connection: sqlite3.Connection, query: str, values: Sequence[object]) -> list[Any]:
-        try:
-            return connection.execute(in_dialect(query), values).fetchall()
-        except _FAILURES as error:
-            raise self._explained(error, "read" if connection is self.reading else "write to") from error
+        except sqlite3.IntegrityError as error:
+            raise IntegrityError(error) from error
+        except (sqlite3.DataError, OverflowError) as error:
+            raise DataError(error) from error
+        except (sqlite3.Error, OSError) as error:
+            raise sqlite_file.explain(error, self.path, verb) from error
 
     @contextmanager
     def transaction(self, *, commit: bool) -> Iterator[SQLiteCursor]:
@@ -78,13 +74,6 @@ class FileDatastore(SQLiteDatastore):
 
     def close(self) -> None:
         self._connections.close()
-
-    def _explained(self, error: Exception, verb: str) -> Exception:
-        if isinstance(error, sqlite3.IntegrityError):
-            return IntegrityError(error)
-        if isinstance(error, sqlite3.DataError | OverflowError):
-            return DataError(error)
-        return sqlite_file.explain(error, self.path, verb)
 
 
 class FileRecorder(tables.Tables, SQLiteApplicationRecorder):
@@ -172,10 +161,12 @@ class FileRecorder(tables.Tables, SQLiteApplicationRecorder):
             return work()
 
     def _select(self, query: str, *values: object) -> list[Any]:
-        return self.datastore.fetch(self.datastore.reading, query, values)
+        with self.datastore.explaining("read"):
+            return self.datastore.reading.execute(in_dialect(query), values).fetchall()
 
     def _execute(self, query: str, *values: object) -> list[Any]:
-        return self.datastore.fetch(self.datastore.writing, query, values)
+        with self.datastore.explaining("write to"):
+            return self.datastore.writing.execute(in_dialect(query), values).fetchall()
 
     def _replace_snapshots(self, query: str, rows: list[tuple[object, ...]]) -> None:
         with self.datastore.transaction(commit=True) as cursor:

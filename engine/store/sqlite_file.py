@@ -104,7 +104,7 @@ def error_code(error: BaseException) -> int:
     return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
-def explain(error: Exception, path: Path, verb: str) -> StoreError:
+def explain(error: sqlite3.Error | OSError, path: Path, verb: str) -> StoreError:
     match error_code(error):
         case sqlite3.SQLITE_NOTADB:
             return _not_a_database(path)
