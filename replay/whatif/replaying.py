@@ -18,7 +18,7 @@ from foldlog.engine.sessions.effects import Effects
 from foldlog.engine.store.journal import Journal
 from foldlog.engine.store.log import Log
 from foldlog.projections import events as e
-from foldlog.projections.errors import FoldError, InvalidSetting, Misuse, ProviderError
+from foldlog.projections.errors import InvalidSetting, Misuse, ProviderError
 from foldlog.projections.messages import ToolCall
 from foldlog.projections.policy import Policy
 from foldlog.projections.state import State
@@ -146,8 +146,7 @@ class Replay:
 
     async def _finish_manual_fold(self) -> None:
         if (fold := self.journal.state.fold) and fold.cause == "manual":
-            with suppress(FoldError):
-                await self._drive(lambda state: state.fold is None)
+            await self._drive(lambda state: state.fold is None)
 
     async def _drive(self, until: Callable[[State], bool]) -> None:
         provider, summariser = (

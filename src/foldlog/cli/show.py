@@ -58,7 +58,7 @@ async def _state_of(log: Log, session: str) -> State:
 
 
 def _say_view(state: State, as_json: bool) -> None:
-    messages = (*state.opening, *state.view.messages())
+    messages = state.shown
     if as_json:
         say_json(messages)
         return

@@ -44,7 +44,7 @@ class Story:
     def say_verdict(self, ledger: list[Payment]) -> bool:
         """Holds what the model can still see against what the bank did."""
         state = self.state
-        shown = set(payments_shown((*state.opening, *state.view.messages())))
+        shown = set(payments_shown(state.shown))
         kept, repeated = len(shown.intersection(ledger)), len(ledger) - len(dict(ledger))
         dollars, folds = sum(amount for _, amount in ledger), counted(state.totals.folds, "fold")
         checks = {
