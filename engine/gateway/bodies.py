@@ -3,7 +3,7 @@
 import json
 import re
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
@@ -26,7 +26,7 @@ _raw_items = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _item_at = json.JSONDecoder().raw_decode
 
 
-class Body(NamedTuple):
+class Body(msgspec.Struct, frozen=True):
     fields: Json
     """All but the history and the tools, if those are lists with something in them."""
     written_fields: bytes

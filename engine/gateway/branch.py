@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from operator import attrgetter, ne
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import msgspec
 from msgspec.structs import replace
@@ -24,6 +24,12 @@ class Line(msgspec.Struct, frozen=True, gc=False):
     call_ids: tuple[str, ...]
     """Of the calls that it makes, or the one that it answers."""
     content_hash: bytes
+    history_hash: bytes | None = None
+    """That of the branch up to here, once a client has brought it."""
+
+    @classmethod
+    def brought(cls, said: ClientMessage, position: int) -> "Line":
+        return replace(cls.of(said.message, position, said.content_hash), history_hash=said.history_hash)
 
     @classmethod
     def of(cls, message: Message, position: int, content_hash: bytes) -> "Line":
@@ -34,27 +40,30 @@ class Line(msgspec.Struct, frozen=True, gc=False):
 Branch = list[Line]
 
 
-class Alignment(NamedTuple):
-    revisions: list[Event]
-    branch: Branch
-    """What is left after them, which is the start of the history."""
-
-
 def outline(messages: Iterable[Message]) -> Branch:
     return [Line.of(message, message.position, content_hash_of(message)) for message in messages]
 
 
 def shared_length(branch: Branch, history: Sequence[ClientMessage]) -> int:
-    return shared_start([*map(_content_hash, branch)], [*map(_content_hash, history)], ne)
+    known = min(len(branch) - 1, len(history))  # the branch's last line is mostly a reply, not yet brought
+    if known < 1 or branch[known - 1].history_hash != history[known - 1].history_hash:
+        known = 0
+    old, new = [*map(_content_hash, branch[known:])], [*map(_content_hash, history[known:])]
+    return known + shared_start(old, new, ne)
 
 
 def last_reply(history: Sequence[ClientMessage]) -> int:
     """Its index, or -1."""
-    return next((at for at in reversed(range(len(history))) if history[at].message.role == "assistant"), -1)
+    at = len(history) - 1
+    while at >= 0 and history[at].message.role != "assistant":
+        at -= 1
+    return at
 
 
 def is_continued_by(branch: Branch, history: Sequence[ClientMessage], shared: int) -> bool:
     """Nothing that the client went on from would leave the branch. If it would, this is another branch."""
+    if shared == len(branch):
+        return True
     newest = next((at for at in reversed(range(len(branch))) if branch[at].role == "assistant"), -1)
     if newest < shared:
         return True
@@ -75,15 +84,18 @@ def replaces_last_exchange(branch: Branch, shared: int) -> bool:
     return all(line.role != "assistant" for line in branch[shared:-1])
 
 
-def aligned(branch: Branch, history: Sequence[ClientMessage], reach: int) -> Alignment:
-    """The edits, deletes and rewind that make `branch` the start of `history`. `reach` is the view's."""
+def aligned(branch: Branch, history: Sequence[ClientMessage], reach: int) -> tuple[list[Event], Branch]:
+    """The edits, deletes and rewind that make `branch` the start of `history`, and that start.
+
+    `reach` is the view's.
+    """
     start = shared_length(branch, history)
     if start == len(branch):
-        return Alignment([], branch)
+        return [], branch
     while branch[start].role == "tool":
         start -= 1
     old = _entries(branch[start:])
-    new = _entries([Line.of(said.message, 0, said.content_hash) for said in history[start:]])
+    new = _entries([Line.brought(said, 0) for said in history[start:]])
     last_seen = {entry[0].content_hash: index for index, entry in enumerate(old)}
     revisions: list[Event] = []
     kept, matched = branch[:start], 0
@@ -101,12 +113,12 @@ def aligned(branch: Branch, history: Sequence[ClientMessage], reach: int) -> Ali
                     line.role != "assistant" or line.position <= reach
                 ):
                     revisions.append(_edit(line.position, history[len(kept)].message))
-                kept.append(replace(line, content_hash=other.content_hash))
+                kept.append(replace(other, position=line.position))
             matched += 1
         else:
             revisions += _cut(kept, old[index:], reach)
             break
-    return Alignment(revisions, kept)
+    return revisions, kept
 
 
 def _entries(lines: Branch) -> list[Branch]:

@@ -54,7 +54,7 @@ class Conversation(SessionReader):
         """Reads what is missing from the log. It does not wait for a request that is being answered."""
         missing = self._journal.stale or (with_branch and self.branch is None)
         if missing and not (self.answering and self.state.position):
-            await self._queue.run(self._current_branch if with_branch else self._journal.commit)
+            await self._queue.run_here(self._current_branch if with_branch else self._journal.commit)
 
     async def forked(self, id: str, position: int) -> Journal:
         """Unlike a library's fork it leaves calls open, since the client has their results."""
@@ -78,7 +78,7 @@ class Conversation(SessionReader):
 
         self.answering += 1
         try:
-            await self._queue.run(work)
+            await self._queue.run_here(work)
         finally:
             self.answering -= 1
 
@@ -96,7 +96,7 @@ class Conversation(SessionReader):
             self._journal.stage(*(events := commands.compacting(self._journal.state)))
             return bool(events)
 
-        return await self._queue.run(work)
+        return await self._queue.run_here(work)
 
     async def apply(self, kind: HintKind) -> bool:
         """True if the hint calls for a fold. Any retry is the client's to make."""
@@ -106,7 +106,7 @@ class Conversation(SessionReader):
             await self._journal.stage_reaching_back(*commands.applying(self._journal.state, kind))
             return action in ("compact", "compact_and_retry")
 
-        return await self._queue.run(work)
+        return await self._queue.run_here(work)
 
     async def _current_branch(self) -> Branch:
         if self.branch is None or self._failures_seen != self._journal.failures:
@@ -127,7 +127,7 @@ class Conversation(SessionReader):
         for step, said in enumerate(history[len(branch) :]):
             await self._pace.before(step)
             journal.stage(_appending(said))
-            branch.append(Line.of(said.message, journal.state.position, said.content_hash))
+            branch.append(Line.brought(said, journal.state.position))
             if said.message.role == "assistant" or len(branch) > newest_reply:
                 entries.append(IndexEntry(said.history_hash, self.id, journal.state.position))
         if fold_was_due and not journal.state.fold:

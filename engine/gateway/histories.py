@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
 from sys import getsizeof
-from typing import NamedTuple
 
 import msgspec
 
@@ -20,12 +19,15 @@ from foldlog.projections.messages import Message, Text
 
 REMEMBERED_BYTES = 256 * 2**20
 _OVERHEAD_BYTES = 512
+_SEGMENTS_JOINED = 16
+_UNSETTLED_SEGMENTS = 2
+"""At the end of a history, where a client moves its cache markers."""
 
 _Hashed = tuple[Message, bytes]
 _Key = tuple[bytes, str]
 
 
-class Source(NamedTuple):
+class Source(msgspec.Struct, frozen=True):
     """One owner, on one wire to one endpoint. Nothing that is remembered of one source serves another."""
 
     wire: Wire
@@ -38,12 +40,14 @@ class Source(NamedTuple):
 
 
 class _Segment(msgspec.Struct, gc=False):
-    """A reply and all up to the next one, or what comes before the first."""
+    """A reply and all up to the next one, or what comes before the first. Or several of these, joined."""
 
     written: str
     system: tuple[Message, ...]
     said: tuple[ClientMessage, ...]
     last: ClientMessage
+    size_bytes: int
+    is_joined: bool = False
     next: _Key | None = None
     """The key of the segment that followed it last time."""
 
@@ -56,8 +60,8 @@ class HistoryReader:
         self, opening: Sequence[Message], written: str, source: Source
     ) -> tuple[tuple[Message, ...], list[ClientMessage]]:
         """The system text and the history. `opening` is what the body has of them outside its list."""
-        first = _placed("", _hashed(opening), source.nothing)
-        system, history = first.system, list(first.said)
+        first = _placed("", _hashed(opening), source.nothing) if opening else None
+        system, history = (first.system, list(first.said)) if first else ((), [])
         for step, run in enumerate(self._runs(written, source)):
             system += run[0].system
             for segment in run:
@@ -74,6 +78,8 @@ class HistoryReader:
             while (known := recall(previous.next)) and history.startswith(known.written, at):
                 run.append(previous := known)
                 at += len(known.written)
+            if len(run) > _SEGMENTS_JOINED + _UNSETTLED_SEGMENTS:
+                self._join(run[1:-_UNSETTLED_SEGMENTS], source)
             if at < len(history):
                 written, items = bodies.segment_at(history, at)
                 if len(run) > 1 and _goes_on(run[-1], items[0]):
@@ -84,6 +90,19 @@ class HistoryReader:
                 run.append(previous)
                 at += len(written)
             yield run[1:]
+
+    def _join(self, settled: list[_Segment], source: Source) -> None:
+        """So that the next request recalls many in one step. The first stays, as it leads to the others."""
+        anchor, loose = settled[0], list[_Segment]()
+        for segment in settled[1:]:
+            if segment.is_joined:
+                anchor, loose = segment, []
+                continue
+            loose.append(segment)
+            if len(loose) == _SEGMENTS_JOINED:
+                joined = _joined(loose)
+                anchor.next = source.key(anchor.last, joined.written)
+                anchor, loose = self._segments.put(anchor.next, joined, joined.size_bytes), []
 
     def _segment(self, written: str, items: list[Json], last: ClientMessage, source: Source) -> _Segment:
         """After an edit or a delete, the later segments have moved, but need not be decoded again."""
@@ -96,7 +115,13 @@ class HistoryReader:
             items, is_later = bodies.checked_items(written, items), written.lstrip().startswith(",")
             messages = _hashed(source.wire.decode_items(items, source.origin, is_later))
         segment = self._segments.put(anywhere, _placed(written, messages, last), 0)
-        return self._segments.put(here, segment, _size_bytes(written, messages))
+        return self._segments.put(here, segment, segment.size_bytes)
+
+
+def _joined(some: list[_Segment]) -> _Segment:
+    written, last = "".join([segment.written for segment in some]), some[-1]
+    said = tuple([message for segment in some for message in segment.said])
+    return _Segment(written, (), said, last.last, sum(each.size_bytes for each in some), True, last.next)
 
 
 def _size_bytes(written: str, messages: list[_Hashed]) -> int:
@@ -119,7 +144,7 @@ def _placed(written: str, messages: list[_Hashed], last: ClientMessage) -> _Segm
     leading = () if last.content_hash else (message for message, _ in messages)
     system = tuple(takewhile(lambda message: message.role == "system", leading))
     said = [last := last.followed_by(*each) for each in messages[len(system) :]]
-    return _Segment(written, system, tuple(said), last)
+    return _Segment(written, system, tuple(said), last, _size_bytes(written, messages))
 
 
 def _take_ending(history: list[ClientMessage], nothing: ClientMessage) -> None:
@@ -128,6 +153,8 @@ def _take_ending(history: list[ClientMessage], nothing: ClientMessage) -> None:
         raise Unmanageable("there is no message to answer")
     if history[-1].awaited:
         raise Unmanageable("a tool call has no result")
+    if history[-1].message.role != "assistant":
+        return
     prefills = []
     while history and history[-1].message.role == "assistant":
         prefills.append(as_prefill(history.pop().message))

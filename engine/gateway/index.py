@@ -7,7 +7,9 @@ from collections.abc import AsyncIterable, Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple, Self, TypeVar
+from typing import Self, TypeVar
+
+from msgspec import Struct
 
 from foldlog.engine.logs import logger
 from foldlog.projections.errors import StoreError
@@ -34,7 +36,7 @@ KeyedHash = Callable[[bytes], bytes]
 """A keyed hash, so that the file cannot confirm a guess at what an encrypted log holds."""
 
 
-class IndexEntry(NamedTuple):
+class IndexEntry(Struct, frozen=True, gc=False):
     history_hash: bytes
     session: str
     position: int
@@ -70,7 +72,8 @@ class Index:
 
     def add(self, entries: Sequence[IndexEntry], urgent: bool) -> None:
         """Nobody waits. If a crash loses them, the earlier entries of their session still lead to it."""
-        self._recent.update((entry.history_hash, entry) for entry in entries)
+        for entry in entries:
+            self._recent[entry.history_hash] = entry
         while len(self._recent) > _RECENT_ENTRIES:
             self._recent.popitem(last=False)
         self._unsaved += entries
@@ -97,7 +100,7 @@ class Index:
         self._unsaved, self._saving = [], None
 
     def _insert(self, entries: Sequence[IndexEntry]) -> None:
-        rows = [(self._keyed_hash(history_hash), *place) for history_hash, *place in entries]
+        rows = [(self._keyed_hash(entry.history_hash), entry.session, entry.position) for entry in entries]
         try:
             with self._database:
                 for some in _batches(rows):

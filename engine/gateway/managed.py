@@ -1,7 +1,5 @@
 """A request that the gateway manages, and the hashes by which its session is found."""
 
-from typing import NamedTuple
-
 import msgspec
 
 from foldlog.engine.gateway.hashes import hashed
@@ -39,7 +37,7 @@ class ClientMessage(msgspec.Struct, frozen=True, gc=False):
         return ClientMessage(message, content_hash, hashed(self.history_hash + content_hash), awaited)
 
 
-class ManagedRequest(NamedTuple):
+class ManagedRequest(msgspec.Struct, frozen=True):
     """A client's request, in the terms of a session. The connection holds its options and its output cap."""
 
     owner: str

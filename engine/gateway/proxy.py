@@ -3,10 +3,10 @@
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from itertools import chain
 from typing import TypeVar
 
 from aiohttp import web
+from msgspec import Struct
 
 from foldlog.engine.gateway import bodies
 from foldlog.engine.gateway.conversations import Conversations
@@ -34,8 +34,7 @@ _MODEL_CHARACTERS = 256
 _CLIENT_HUNG_UP = 499
 
 
-@dataclass
-class _Call:
+class _Call(Struct):
     http: web.Request
     route: Route
     downstream: Downstream
@@ -52,7 +51,7 @@ class Proxy:
     _reader: RequestReader = field(default_factory=RequestReader)
 
     async def handle(self, http: web.Request) -> web.StreamResponse:
-        route = route_of(http, self.settings.upstream_url)
+        route = route_of(http, self.settings)
         call, wire = _Call(http, route, Downstream(http)), route.wire
         started, status = time.perf_counter(), _CLIENT_HUNG_UP
         self.metrics.in_flight += 1
@@ -74,9 +73,11 @@ class Proxy:
 
     def _owner_of(self, call: _Call, wire: Wire, body: bodies.Body) -> str:
         """Some relays take the key in the body or the path. A tool server's token, deeper in, may rotate."""
-        _, in_body = concealed({name: value for name, value in body.fields.items() if isinstance(value, str)})
-        elsewhere = [("key", value) for value in (*in_body, call.route.path.removesuffix(wire.path)) if value]
-        return self.owners.of(chain(call.http.headers.items(), call.http.query.items(), elsewhere))
+        in_body = concealed({name: value for name, value in body.fields.items() if isinstance(value, str)})[1]
+        fields = [*call.http.headers.items(), *(call.http.query.items() if call.route.address.query else ())]
+        for value in filter(None, (*in_body, call.route.path.removesuffix(wire.path))):
+            fields.append(("key", value))
+        return self.owners.of(fields)
 
     async def _converse(self, call: _Call, wire: Wire) -> web.StreamResponse:
         body = bodies.split(call.body, wire)

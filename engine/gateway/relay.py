@@ -37,7 +37,8 @@ class Relay:
     ) -> None:
         """`asked` has, in its options and tools, the credentials that the log lacks."""
         assert route.wire
-        self.connection, self.downstream, self._progress = NO_CONNECTION, downstream, Progress()
+        self.connection, self.downstream = NO_CONNECTION, downstream
+        self._progress: Progress | None = None
         self.held_failure: Failure | None = None
         """The failure whose whole answer `downstream` holds, as the provider gave it."""
         self._wire, self._route, self._asked = route.wire, route, asked
@@ -79,7 +80,8 @@ class Relay:
     def _encoded(self, request: Request) -> bytes:
         connection = self.connection
         if self._asked:
-            connection = replace(connection, options=self._asked.connection.options)
+            if (options := self._asked.connection.options) != connection.options:
+                connection = replace(connection, options=options)
             request = replace(request, tools=self._asked.tools) if request.tools else request
         return self._wire.encode_request(connection, request, self._progress)
 

@@ -5,11 +5,12 @@ import logging
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from traceback import format_tb
 
 from aiohttp import web
-from aiohttp.typedefs import Handler, Middleware
+from aiohttp.typedefs import Handler
 
 from foldlog.engine.engine import Engine
 from foldlog.engine.gateway.conversations import Conversations
@@ -25,6 +26,7 @@ from foldlog.engine.gateway.session_api import SessionApi
 from foldlog.engine.gateway.settings import MAX_HEADER_BYTES, Settings
 from foldlog.engine.logs import logger
 from foldlog.engine.providers.transport import close_connections
+from foldlog.engine.wires.registry import WIRES
 from foldlog.projections.errors import FoldlogError
 
 
@@ -50,11 +52,7 @@ async def serve(engine: Engine, settings: Settings) -> AsyncIterator[Gateway]:
         metrics = Metrics()
         stack.push_async_callback(close_connections)
         proxy = Proxy(Conversations(engine, index, metrics, settings), owners, metrics, settings)
-        app = web.Application(client_max_size=settings.max_body_bytes, middlewares=[_guarded(settings)])
-        app.router.add_get("/health", _health)
-        SessionApi(engine, proxy, token).install(app)
-        app.router.add_route("*", "/{path:.*}", proxy.handle)
-        runner = _runner(app, settings)
+        runner = _runner(_application(proxy, SessionApi(engine, proxy, token), settings), settings)
         await runner.setup()
         stack.push_async_callback(runner.cleanup)
         await web.TCPSite(runner, settings.host, settings.port).start()
@@ -62,6 +60,19 @@ async def serve(engine: Engine, settings: Settings) -> AsyncIterator[Gateway]:
         yield Gateway(
             f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}", token, token_file
         )
+
+
+def _application(proxy: Proxy, session_api: SessionApi, settings: Settings) -> web.Application:
+    app = web.Application(client_max_size=settings.max_body_bytes)
+    app.on_shutdown.append(session_api.streams.end_all)
+    usual_paths = [f"/v1{wire.path}" for wire in WIRES.values()]  # found without trying any pattern
+    for method, path, handler in [
+        *[(method, "/health", _health) for method in ("GET", "HEAD")],
+        *session_api.routes(),
+        *[("*", path, proxy.handle) for path in (*usual_paths, "/{path:.*}")],
+    ]:
+        app.router.add_route(method, path, partial(_guarded, settings, handler))
+    return app
 
 
 def _runner(app: web.Application, settings: Settings) -> web.AppRunner:
@@ -76,21 +87,17 @@ def _runner(app: web.Application, settings: Settings) -> web.AppRunner:
     )
 
 
-def _guarded(settings: Settings) -> Middleware:
-    @web.middleware
-    async def guarded(request: web.Request, handler: Handler) -> web.StreamResponse:
-        try:
-            refuse_browsers(request, settings)
-            refuse_websockets(request)
-            return await handler(request)
-        except web.HTTPException:
-            raise
-        except Exception as error:
-            if not isinstance(error, FoldlogError):  # its text could quote a message or a key
-                logger().error("gateway_fault", error=type(error).__name__, at=format_tb(error.__traceback__))
-            return error_response(request, as_refusal(error))
-
-    return guarded
+async def _guarded(settings: Settings, handler: Handler, request: web.Request) -> web.StreamResponse:
+    try:
+        refuse_browsers(request, settings)
+        refuse_websockets(request)
+        return await handler(request)
+    except web.HTTPException:
+        raise
+    except Exception as error:
+        if not isinstance(error, FoldlogError):  # its text could quote a message or a key
+            logger().error("gateway_fault", error=type(error).__name__, at=format_tb(error.__traceback__))
+        return error_response(request, as_refusal(error))
 
 
 async def _health(http: web.Request) -> web.Response:

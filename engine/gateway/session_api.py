@@ -1,11 +1,11 @@
 """The session API, for hosts and dashboards. Its token opens every session, whoever's key made it."""
 
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
 
 import msgspec
 from aiohttp import web
+from aiohttp.typedefs import Handler
 from msgspec.structs import asdict
 
 from foldlog.engine.engine import Engine
@@ -19,8 +19,9 @@ from foldlog.engine.gateway.proxy import Proxy
 from foldlog.engine.gateway.refusals import Refused
 from foldlog.engine.gateway.relay import Relay, credentials_in
 from foldlog.engine.gateway.settings import TOKEN_HEADER
-from foldlog.engine.gateway.upstream import Route, address_for, passed_on
+from foldlog.engine.gateway.upstream import Route, passed_on
 from foldlog.engine.names import checked_id
+from foldlog.engine.providers.address import Address
 from foldlog.engine.providers.anthropic import API_VERSION
 from foldlog.engine.wires.outgoing import well_formed_json
 from foldlog.engine.wires.registry import ANTHROPIC, WIRES
@@ -28,7 +29,6 @@ from foldlog.projections.errors import FoldError
 
 PAGE_EVENTS = 1_000
 
-_Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 _LAST_POSITION = 2**62
 
 
@@ -42,11 +42,11 @@ class _Listing(msgspec.Struct, forbid_unknown_fields=True):
 class SessionApi:
     def __init__(self, engine: Engine, proxy: Proxy, token: str) -> None:
         self._engine, self._proxy, self._token = engine, proxy, token
-        self._streams = EventStreams(engine)
+        self.streams = EventStreams(engine)
 
-    def install(self, app: web.Application) -> None:
+    def routes(self) -> list[tuple[str, str, Handler]]:
         one = "/foldlog/sessions/{id}"
-        routes: list[tuple[str, str, _Handler]] = [
+        routes: list[tuple[str, str, Handler]] = [
             ("GET", "/metrics", self._metrics),
             ("GET", "/foldlog/sessions", self._sessions),
             ("GET", one, self._session),
@@ -60,11 +60,9 @@ class SessionApi:
             # A request that holds the token must never fall through to the provider.
             ("*", "/{prefix:(?:v1/)*}{name:foldlog|metrics}{rest:.*}", self._unknown),
         ]
-        for method, path, handler in routes:
-            app.router.add_route(method, path, partial(self._with_token, handler))
-        app.on_shutdown.append(self._streams.end_all)
+        return [(method, path, partial(self._with_token, handler)) for method, path, handler in routes]
 
-    async def _with_token(self, handler: _Handler, http: web.Request) -> web.StreamResponse:
+    async def _with_token(self, handler: Handler, http: web.Request) -> web.StreamResponse:
         require_token(http, self._token)
         return await handler(http)
 
@@ -135,9 +133,8 @@ class SessionApi:
             return None
         if wire is ANTHROPIC:
             headers.setdefault("anthropic-version", API_VERSION)
-        address = address_for(
-            proxy.settings.upstream_url, headers, http.rel_url.raw_query_string, wire is ANTHROPIC
-        )
+        site = proxy.settings.versioned_site if wire is ANTHROPIC else proxy.settings.upstream_site
+        address = Address(site, headers, http.rel_url.raw_query_string)
         if address.endpoint != state.connection.endpoint:
             return None
         route = Route(address, wire.path, wire)
@@ -146,7 +143,7 @@ class SessionApi:
     async def _events(self, http: web.Request) -> web.StreamResponse:
         id = await self._id(http)
         after = _position(http.headers.get("last-event-id", http.query.get("after")))
-        return await self._streams.serve(http, id, after)
+        return await self.streams.serve(http, id, after)
 
     async def _id(self, http: web.Request) -> str:
         id = checked_id(http.match_info["id"])

@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 from urllib.parse import SplitResult
 
-from foldlog.engine.providers.address import Address, parse_base_url
+from foldlog.engine.providers.address import Address, Site, parse_base_url
 from foldlog.engine.providers.http_provider import DEFAULT_TIMEOUT_SECONDS
 from foldlog.engine.providers.openai_chat import cap_parameter_at
 from foldlog.projections.errors import InvalidSetting
@@ -66,6 +66,16 @@ class Settings:
             ) from None
 
     @cached_property
+    def upstream_site(self) -> Site:
+        return Site(self.upstream_url._replace(path=self.upstream_url.path.rstrip("/")))
+
+    @cached_property
+    def versioned_site(self) -> Site:
+        """Anthropic's SDK takes a base URL without the version, and OpenAI's one with it."""
+        url = self.upstream_site.url
+        return Site(url._replace(path=url.path.removesuffix("/v1") + "/v1"))
+
+    @cached_property
     def cap_parameter(self) -> str:
         """What the upstream calls the output cap of a Chat Completions request."""
         return cap_parameter_at(self.upstream_url.hostname or "")
@@ -73,7 +83,7 @@ class Settings:
     @property
     def shown_upstream(self) -> str:
         """Without any key in its path."""
-        return Address(self.upstream_url, {}).endpoint
+        return Address.of(self.upstream_url, {}).endpoint
 
     def __repr__(self) -> str:
         return f"<Settings of a gateway to {self.shown_upstream}>"

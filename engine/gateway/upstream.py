@@ -1,12 +1,12 @@
 """The one provider that the gateway talks to, and what passes between it and a client besides bodies."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
-from urllib.parse import SplitResult
 
 from aiohttp import web
+from msgspec import Struct
 
 from foldlog.engine.gateway.refusals import Refused, speaks_anthropic
+from foldlog.engine.gateway.settings import Settings
 from foldlog.engine.providers.address import Address
 from foldlog.engine.wires.registry import ANTHROPIC, WIRES
 from foldlog.engine.wires.wire import Wire
@@ -20,37 +20,27 @@ _ABOUT_ONE_HOP = {
 _NEVER_PASSED = ("proxy-", "x-foldlog-", "access-control-")
 
 
-class Route(NamedTuple):
+class Route(Struct):
     address: Address
     path: str
     wire: Wire | None
     """None unless the request asks a model for a reply."""
 
 
-def route_of(http: web.Request, upstream: SplitResult) -> Route:
+def route_of(http: web.Request, settings: Settings) -> Route:
     """A wire's path may have a prefix, such as a deployment on Azure. Other APIs have `/messages` too."""
     path, is_anthropic = _provider_path(http), speaks_anthropic(http)
-    wire = next((wire for wire in WIRES.values() if path.endswith(wire.path)), None)
-    if http.method != "POST" or (wire is ANTHROPIC and not is_anthropic):
-        wire = None
-    needs_version = is_anthropic and "/v1/" not in path
-    return Route(
-        address_for(upstream, http.headers, http.rel_url.raw_query_string, needs_version), path, wire
-    )
-
-
-def address_for(
-    upstream: SplitResult, headers: Mapping[str, str], query: str, needs_version: bool
-) -> Address:
-    """Anthropic's SDK takes a base URL without the version, and OpenAI's one with it."""
-    path = upstream.path.rstrip("/")
-    path = path.removesuffix("/v1") + "/v1" if needs_version else path
-    return Address(upstream._replace(path=path, query=query), passed_on(headers))
+    site = settings.versioned_site if is_anthropic and "/v1/" not in path else settings.upstream_site
+    address = Address(site, passed_on(http.headers), http.rel_url.raw_query_string)
+    for wire in WIRES.values():
+        if http.method == "POST" and path.endswith(wire.path) and (is_anthropic or wire is not ANTHROPIC):
+            return Route(address, path, wire)
+    return Route(address, path, None)
 
 
 def passed_on(headers: Mapping[str, str]) -> dict[str, str]:
     """A header that is repeated becomes one list, as HTTP allows."""
-    own = {name.strip() for name in headers.get("connection", "").lower().split(",")}
+    own = headers.get("connection", "").lower().replace(",", " ").split()
     passed: dict[str, str] = {}
     for name, value in headers.items():
         lower = name.lower()

@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from functools import cached_property, lru_cache
+from typing import Self
 from urllib.parse import SplitResult, parse_qsl, quote, unquote, urlsplit
 
 from foldlog.engine.providers.credentials import REDACTED, SECRET_NAME, secrets_in_path, shown_path
@@ -29,30 +30,41 @@ def parse_base_url(base_url: str) -> SplitResult:
     raise InvalidSetting("base_url is not an http or https URL. Write it like 'http://127.0.0.1:8080/v1'.")
 
 
+class Site:
+    """What follows from a base URL alone, whoever calls it."""
+
+    def __init__(self, url: SplitResult) -> None:
+        self.url, self.proxy = url, _proxy_for(url)
+        self.root = f"{url.scheme}://{url.netloc.rpartition('@')[2].lower()}"
+
+
 class Address:
-    def __init__(self, url: SplitResult, headers: Mapping[str, str]) -> None:
-        self.headers = {name.lower(): value for name, value in headers.items()}
+    def __init__(self, site: Site, headers: dict[str, str], query: str) -> None:
+        """The names of `headers` are in lower case."""
+        self.headers, self.proxy, self._site, self.query = headers, site.proxy, site, query
+        path = site.url.path
+        if len(path) > _SHORTEST_REAL_SECRET:
+            path = shown_path(site.url.hostname or "", _redacted(path, self._secrets, _SHORTEST_REAL_SECRET))
+        self.endpoint = site.root + path
+        """The base URL without its login, its query and any key in its path, fit to be recorded."""
+
+    @classmethod
+    def of(cls, url: SplitResult, headers: Mapping[str, str]) -> Self:
+        """The URL may hold a login and a query."""
+        headers = {name.lower(): value for name, value in headers.items()}
         if url.username or url.password:
-            if "authorization" in self.headers:
+            if "authorization" in headers:
                 raise InvalidSetting("base_url holds a user and password, and a key is given too. Use one.")
             login = unquote(f"{url.username or ''}:{url.password or ''}")
-            self.headers["authorization"] = f"Basic {base64.b64encode(login.encode()).decode()}"
-        self.proxy = _proxy_for(url)
-        self._base = f"{url.scheme}://{url.netloc.rpartition('@')[2].lower()}{url.path}"
-        self._query = f"?{url.query}" if url.query else ""
-        self._url = url
-        path = url.path
-        if len(path) > _SHORTEST_REAL_SECRET:
-            path = shown_path(url.hostname or "", _redacted(path, self._secrets, _SHORTEST_REAL_SECRET))
-        self.endpoint = self._base.removesuffix(url.path) + path
-        """The base URL without its login, its query and any key in its path, fit to be recorded."""
+            headers["authorization"] = f"Basic {base64.b64encode(login.encode()).decode()}"
+        return cls(Site(url), headers, url.query)
 
     @cached_property
     def _secrets(self) -> list[str]:
-        return _secrets(self._url, self.headers, self.proxy)
+        return _secrets(self._site, self.headers, self.query)
 
     def url(self, path: str) -> str:
-        return f"{self._base}{path}{self._query}"
+        return f"{self._site.root}{self._site.url.path}{path}{self.query and '?'}{self.query}"
 
     def also_redact(self, credentials: list[str]) -> None:
         """For those that go in a request's path or body."""
@@ -60,7 +72,7 @@ class Address:
             self._secrets = _spelled_out(map(_without_scheme, credentials), self._secrets)
 
     def redact(self, text: str) -> str:
-        in_path = secrets_in_path(self._url.hostname or "", self._url.path)
+        in_path = secrets_in_path(self._site.url.hostname or "", self._site.url.path)
         return _redacted(text, _spelled_out([*in_path, *map(unquote, in_path)], self._secrets))
 
 
@@ -83,13 +95,13 @@ def check_header(name: str, value: str) -> None:
         )
 
 
-def _secrets(url: SplitResult, headers: Mapping[str, str], proxy: str | None) -> list[str]:
-    named = [*headers.items(), *parse_qsl(url.query)]
+def _secrets(site: Site, headers: Mapping[str, str], query: str) -> list[str]:
+    named = [*headers.items(), *parse_qsl(query)]
     values = [_without_scheme(value) for name, value in named if SECRET_NAME.search(name)]
-    for login in (url, urlsplit(proxy or "")):
+    for login in (site.url, urlsplit(site.proxy or "")):
         written = login.password or login.username or ""
         values += [written, unquote(written)]
-    return _spelled_out(values, [url.query] if len(url.query) >= _SHORTEST_REAL_SECRET else [])
+    return _spelled_out(values, [query] if len(query) >= _SHORTEST_REAL_SECRET else [])
 
 
 def _without_scheme(credential: str) -> str:

@@ -75,9 +75,25 @@ def _looks_random(text: str) -> bool:
 def concealed(fields: dict[str, Any] | None) -> tuple[dict[str, Any] | None, list[str]]:
     """JSON fields with each credential redacted, and those credentials."""
     found: list[str] = []
-    if not fields:
-        return fields, found
+    return fields and _shown(fields, "", "", found), found
 
+
+def _shown(value: Any, name: str, owner: str, found: list[str]) -> Any:
+    if isinstance(value, dict):
+        return {field: _shown(item, field, name, found) for field, item in value.items()}
+    if isinstance(value, list):
+        return [_shown(item, name, owner, found) for item in value]
+    if not isinstance(value, str):
+        return value
+    if SECRET_NAME.search(name) if owner.endswith("headers") else _SECRET_FIELD.fullmatch(name):
+        found.append(value)
+        return REDACTED
+    if value.startswith(("http://", "https://")):
+        return _shown_url(value, found, is_a_servers=bool(owner) and name in _SERVER_URL_FIELDS)
+    return value
+
+
+def _shown_url(url: str, found: list[str], is_a_servers: bool) -> str:
     def hidden(secret: str) -> str:
         found.append(secret)
         return REDACTED
@@ -91,20 +107,7 @@ def concealed(fields: dict[str, Any] | None) -> tuple[dict[str, Any] | None, lis
         found.extend(secrets_in_path(host, path))
         return host + shown_path(host, path)
 
-    def shown(value: Any, name: str, owner: str) -> Any:
-        if isinstance(value, dict):
-            return {field: shown(item, field, name) for field, item in value.items()}
-        if isinstance(value, list):
-            return [shown(item, name, owner) for item in value]
-        if not isinstance(value, str):
-            return value
-        if SECRET_NAME.search(name) if owner.endswith("headers") else _SECRET_FIELD.fullmatch(name):
-            return hidden(value)
-        if value.startswith(("http://", "https://")):
-            value = _URL_LOGIN.sub(lambda login: hidden(login[0]), value, count=1)
-            if owner and name in _SERVER_URL_FIELDS:
-                value = _HOST_AND_PATH.sub(shown_place, value, count=1)
-            return _URL_PARAMETER.sub(shown_parameter, value)
-        return value
-
-    return shown(fields, "", ""), found
+    url = _URL_LOGIN.sub(lambda login: hidden(login[0]), url, count=1)
+    if is_a_servers:
+        url = _HOST_AND_PATH.sub(shown_place, url, count=1)
+    return _URL_PARAMETER.sub(shown_parameter, url)

@@ -99,7 +99,7 @@ class HttpProvider:
         headers = {"content-type": "application/json", **own_headers, **(headers or {})}
         for header in headers.items():
             check_header(*header)
-        self._address = Address(url, headers)
+        self._address = Address.of(url, headers)
         self._timeout_seconds, self._error_rules = timeout_seconds, _checked_rules(error_rules)
         self._connection = Connection(
             self.wire.name,

@@ -1,6 +1,6 @@
 """The live providers and functions that stand behind what a session's log describes."""
 
-from dataclasses import dataclass, field
+from msgspec import Struct
 
 from foldlog.engine.providers.protocol import Provider
 from foldlog.engine.sessions.settings import Settings
@@ -10,11 +10,10 @@ from foldlog.projections.errors import InvalidSetting
 from foldlog.projections.state import State
 
 
-@dataclass
-class Bindings:
+class Bindings(Struct):
     provider: Provider | None = None
     summariser: Provider | None = None
-    tools: dict[str, Tool] = field(default_factory=dict)
+    tools: dict[str, Tool] = {}
 
     def take(self, settings: Settings) -> None:
         self.provider = settings.provider or self.provider

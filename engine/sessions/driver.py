@@ -2,8 +2,8 @@
 
 import asyncio
 from collections.abc import Callable
-from dataclasses import dataclass
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from foldlog.engine.decisions.actions import Ask, Fail, Note, Orders, Pause, Rest, Run
@@ -30,8 +30,7 @@ from foldlog.projections.outgoing import request_of
 from foldlog.projections.state import State
 
 
-@dataclass
-class Driver:
+class Driver(Struct):
     journal: Journal
     bindings: Bindings
     context_of: Callable[[ToolCall], ToolContext]

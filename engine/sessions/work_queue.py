@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Hashable
 from contextlib import suppress
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from typing import Any, TypeVar
 
 from foldlog.engine.store.journal import Journal
@@ -13,7 +13,8 @@ from foldlog.projections.state import State
 
 T = TypeVar("T")
 
-_ENCLOSING: ContextVar[tuple["asyncio.Task[Any] | None", ...]] = ContextVar("foldlog_work", default=())
+_ENCLOSING: ContextVar[tuple[object, ...]] = ContextVar("foldlog_work", default=())
+"""Each work that the running code is part of. Its task would be in a cycle with its own context."""
 
 
 class WorkQueue:
@@ -23,6 +24,7 @@ class WorkQueue:
         self._journal = journal
         self._lock = asyncio.Lock()
         self._task: asyncio.Task[Any] | None = None
+        self._under_way: object = None
         self._epilogue: Callable[[State], list[Event]] | None = None
         self._epilogues_staged = 0
         self._closed = False
@@ -41,7 +43,9 @@ class WorkQueue:
         async with self._lock:
             if self._closed:
                 raise StoreError(f"The engine of session {self._journal.session!r} is closed. Open it again.")
-            self._task = task = asyncio.create_task(self._work(work, catch_up))
+            self._under_way, context = object(), copy_context()
+            context.run(_ENCLOSING.set, (*_ENCLOSING.get(), self._under_way))
+            self._task = task = asyncio.create_task(self._work(work, catch_up), context=context)
             try:
                 return await task
             except asyncio.CancelledError:
@@ -53,7 +57,12 @@ class WorkQueue:
                     ) from None
                 raise
             finally:
-                self._task = self._epilogue = self._remembered = None
+                self._task = self._under_way = self._epilogue = self._remembered = None
+
+    async def run_here(self, work: Callable[[], Awaitable[T]]) -> T:
+        """In the caller's task, for work that runs no tool and that only its caller cancels."""
+        async with self._lock:
+            return await self._work(work, catch_up=False)
 
     async def remembering(self, key: Hashable, read: Callable[[], Awaitable[str]]) -> str:
         """A tool's last text is kept until its turn ends, since no revision can come between."""
@@ -84,10 +93,9 @@ class WorkQueue:
         await self.interrupt(lambda _: [])
 
     def _is_in_work(self) -> bool:
-        return self._task is not None and self._task in _ENCLOSING.get()
+        return self._under_way in _ENCLOSING.get()
 
     async def _work(self, work: Callable[[], Awaitable[T]], catch_up: bool) -> T:
-        _ENCLOSING.set((*_ENCLOSING.get(), self._task))
         journal = self._journal
         try:
             if catch_up or journal.stale:

@@ -3,9 +3,9 @@
 import itertools
 import os
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 from eventsourcing.persistence import DataError, IntegrityError, StoredEvent
+from msgspec import Struct
 
 from foldlog.engine.store.codec import Payload, elder_in, encode
 from foldlog.engine.store.recorder import Batches, NewEvent, Recorder
@@ -14,7 +14,7 @@ from foldlog.projections.errors import Conflict, StoreError
 from foldlog.projections.events import DELETIONS, SessionDeleted
 
 
-class Append(NamedTuple):
+class Append(Struct, frozen=True, gc=False):
     session: str
     expected: int
     payloads: tuple[Payload, ...]

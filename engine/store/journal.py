@@ -6,7 +6,6 @@ the intent of the next thus share a commit. If a commit fails, all that is not d
 
 import asyncio
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
 from functools import partial
 
 import msgspec
@@ -28,12 +27,11 @@ _STATE = msgspec.json.Decoder(State)
 _EVENTS_AT_ONCE = 1_000
 
 
-@dataclass(slots=True)
-class _Batch:
+class _Batch(msgspec.Struct):
     state: State
-    events: list[Event] = field(default_factory=list)
-    payloads: list[codec.Payload] = field(default_factory=list)
-    waiters: list["asyncio.Future[None]"] = field(default_factory=list)
+    events: list[Event] = []
+    payloads: list[codec.Payload] = []
+    waiters: list["asyncio.Future[None]"] = []
 
 
 class Journal:

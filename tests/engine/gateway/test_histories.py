@@ -41,7 +41,11 @@ def rounds(count):
         (OPENAI_RESPONSES, client_bodies.RESPONSES),
     ],
 )
-async def test_a_history_that_is_read_in_segments_is_the_one_that_is_decoded_whole(wire, samples):
+@pytest.mark.parametrize("joined", [2, 16])
+async def test_a_history_that_is_read_in_segments_is_the_one_that_is_decoded_whole(
+    monkeypatch, wire, samples, joined
+):
+    monkeypatch.setattr(histories, "_SEGMENTS_JOINED", joined)
     chance, reader, history, managed = random.Random(3), RequestReader(), [], 0
     pieces = [[user("Café ☕ }, {")], [turn("assistant", "Ja.")], [user("Go")], rounds(2)] * 2
     pieces += [body[wire.history_field] for body in samples if isinstance(body.get(wire.history_field), list)]
@@ -81,6 +85,21 @@ async def test_only_what_is_new_to_an_owner_is_decoded():
     assert await count([turn("system", "It is noon."), user("Go"), *rounds(51)]) == 2
     assert await count([user("Go"), *rounds(51)[20:]]) == 0
     assert await count([user("Go"), *rounds(51)], owner="bob") == 103
+
+
+async def test_long_histories_that_take_turns_are_recalled_in_few_steps_and_survive_edits(monkeypatch):
+    reader, recalls, recall = RequestReader(), [], Memory.get
+    monkeypatch.setattr(Memory, "get", lambda self, key: recalls.append(key) or recall(self, key))
+    for count in range(400, 404):
+        for task in "AB":
+            recalls.clear()
+            await read(reader, OPENAI_CHAT, {"messages": [user(task), *rounds(count)]})
+    assert len(recalls) < 50
+    for at in 1, 2, 33, 34, 400, 799:
+        for rest in [], [user("Also"), *rounds(403)[at:]]:
+            body = {"messages": [user("B"), *rounds(403)[:at], *rest]}
+            asked = await read(reader, OPENAI_CHAT, body)
+            assert asked.history == (await read(RequestReader(), OPENAI_CHAT, body)).history
 
 
 async def test_a_history_that_goes_to_another_endpoint_is_that_endpoints_own():
