@@ -9,6 +9,7 @@ Finish = Literal["stop", "length", "window", "filtered", "paused"]
 """`window` is a cut that the provider itself blames on the context window. A `paused` reply goes on when it
 is sent back.
 """
+CUTS: tuple[Finish, ...] = ("length", "window")
 
 FailureKind = Literal[
     "context_overflow",
@@ -45,7 +46,7 @@ class Completion(Value, frozen=True):
 
     @property
     def cut(self) -> bool:
-        return self.finish in ("length", "window")
+        return self.finish in CUTS
 
 
 class Failure(Value, frozen=True):

@@ -103,17 +103,20 @@ class Calibration(Value, frozen=True):
             return replace(now, heaviest=heaviest, reference=None, flat=False)
         count = Count(usage.input_tokens, request.weight)
         highest_input = count.tokens if count.tokens > self.highest_input else self.highest_input
-        now = replace(now, heaviest=heaviest, accepted=count, highest_input=highest_input)
         if self.window and count.tokens > self.window:
             now = replace(now, window=None, window_stated=False)
         reference = self.reference
         if reference and count.weight > reference.weight and count.tokens <= reference.tokens:
+            now = replace(now, heaviest=heaviest, accepted=count, highest_input=highest_input)
             return now._after_flat(count, reference)
         # While context may be going missing, a thinner count says nothing about the size of what is sent.
         doubted = self.flats and self.anchor and count.density < self.anchor.density
         return replace(
             now,
             anchor=self.anchor if doubted else count,
+            accepted=count,
+            highest_input=highest_input,
+            heaviest=heaviest,
             reference=None if usage.holds_findings else count,
             earlier_reference=reference,
             sound=self.sound if doubted or (reference and count.lags(reference)) else count,

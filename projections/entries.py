@@ -50,13 +50,14 @@ class Entries(Value, frozen=True):
         return Entries(full, rest[spill:], start + len(entries))
 
     def with_entry(self, entry: Entry) -> "Entries":
-        if len(self.last) == _CHUNK - 1:
-            return Entries((*self.full, (*self.last, entry)), (), self.length + 1)
-        return Entries(self.full, (*self.last, entry), self.length + 1)
+        last = self.last + (entry,)  # noqa: RUF005 (unpacking takes three times as long)
+        if len(last) == _CHUNK:
+            return Entries((*self.full, last), (), self.length + 1)
+        return Entries(self.full, last, self.length + 1)
 
     def with_changed(self, index: int, entry: Entry) -> "Entries":
         if self.last and index == self.length - 1:  # as in most steps
-            return Entries(self.full, (*self.last[:-1], entry), self.length)
+            return Entries(self.full, self.last[:-1] + (entry,), self.length)  # noqa: RUF005
         return self.ending(index, (entry, *self.since(index + 1)))
 
     def index_of(self, position: int) -> int | None:

@@ -14,6 +14,13 @@ from foldlog.projections.errors import DamagedLog, Misuse
 from foldlog.projections.state import BEGINNING, State
 from foldlog.projections.transitions import conversation, folds, kin, requests, restating, settings, tools
 
+# Most events are of these kinds. Each is given its position, which saves a copy of the state.
+_STEP_TRANSITIONS: dict[type[e.Event], Callable[[State, Any, int], State]] = {
+    e.RequestStarted: requests.request_started,
+    e.ReplyReceived: requests.reply_received,
+    e.ToolFinished: tools.tool_finished,
+}
+# The others get a state that is already at theirs.
 _TRANSITIONS: dict[type[e.Event], Callable[[State, Any], State]] = {
     e.ParentSet: kin.parent_set,
     e.Forked: kin.forked,
@@ -37,15 +44,12 @@ _TRANSITIONS: dict[type[e.Event], Callable[[State, Any], State]] = {
     e.Rewound: conversation.rewound,
     e.TurnStopped: conversation.turn_stopped,
     e.TurnContinued: conversation.turn_continued,
-    e.RequestStarted: requests.request_started,
-    e.ReplyReceived: requests.reply_received,
     e.RequestFailed: requests.request_failed,
     e.RequestInterrupted: requests.request_interrupted,
     e.RetryScheduled: requests.retry_scheduled,
     e.ToolDeferred: tools.tool_deferred,
     e.ToolApproved: tools.tool_approved,
     e.ToolStarted: tools.tool_started,
-    e.ToolFinished: tools.tool_finished,
     e.FoldStarted: folds.fold_started,
     e.Folded: folds.folded,
     e.FoldFailed: folds.fold_failed,
@@ -60,6 +64,8 @@ _TRANSITIONS: dict[type[e.Event], Callable[[State, Any], State]] = {
 
 
 def evolve(state: State, event: e.Event) -> State:
+    if transition := _STEP_TRANSITIONS.get(type(event)):
+        return transition(state, event, state.position + 1)
     return _TRANSITIONS[type(event)](replace(state, position=state.position + 1), event)
 
 

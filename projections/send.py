@@ -62,3 +62,6 @@ class Send(Value, frozen=True):
     proactive_failure: FoldFailed | None = None
     truncations: int = 0
     """Since the last fold."""
+
+
+NO_ATTEMPTS = Send()

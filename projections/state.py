@@ -124,7 +124,8 @@ class State(Value, frozen=True):
     def window(self, policy: Policy) -> int | None:
         """The smallest of what was declared and what was learned. Never invented."""
         learned = self.calibration.window if policy.learns_limits else None
-        return smallest(policy.context_window, self.connection.context_window, learned)
+        declared, own = policy.context_window, self.connection.context_window
+        return smallest(declared, own, learned) if declared or learned else own or None
 
     def trigger(self, policy: Policy) -> int | None:
         return policy.trigger(self.window(policy))

@@ -60,12 +60,15 @@ class View(Value, frozen=True):
             return replace(self, entries=self.entries.with_entry((message,)))
         return self._ending(index, ((message,), *self.entries.since(index)))
 
-    def answered(self, index: int, result: Message, ranks: dict[str, int] | None) -> "View":
+    def answered(self, reply: Message, result: Message, ranks: dict[str, int] | None) -> "View":
         """Results stand in the order of their calls' `ranks`, or with none in the order that they came."""
-        entry = (*self.entries.at(index), result)
+        entries = self.entries
+        if entries.last and entries.last[-1][-1] is reply:  # its first result, with nothing since
+            return replace(self, entries=entries.with_changed(entries.length - 1, (reply, result)))
+        entry = (*entries.at(index := self._index_of(reply.position)), result)
         if ranks and len(entry) > 2:
             entry = _in_order_of_calls(entry, ranks)
-        return replace(self, entries=self.entries.with_changed(index, entry))
+        return replace(self, entries=entries.with_changed(index, entry))
 
     # Shrinking
 

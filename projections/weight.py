@@ -5,7 +5,7 @@ Weights tell which of two requests is the smaller. Only a calibration turns them
 
 from collections.abc import Iterable
 
-from foldlog.projections.messages import Message, Opaque, Reasoning, Text, ToolCall, is_media
+from foldlog.projections.messages import Message, Opaque, Part, Reasoning, Text, ToolCall, is_media
 from foldlog.projections.setup import Connection, ToolSpec
 from foldlog.projections.values import to_json, utf8
 
@@ -26,18 +26,24 @@ def weigh(messages: Iterable[Message], connection: Connection) -> int:
         total += FRAME_WEIGHT
         for part in message.parts:
             if type(part) is Text:
-                total += weigh_text(part.text)
+                text = part.text
             elif type(part) is ToolCall:
-                total += FRAME_WEIGHT + len(part.name) + weigh_text(part.arguments)
-            elif is_media(part):
-                total += MEDIA_WEIGHT
-            elif message.origin != connection.origin:
+                total, text = total + FRAME_WEIGHT + len(part.name), part.arguments
+            else:
+                total += _weigh_other(part, message.origin == connection.origin, connection.replays_reasoning)
                 continue
-            elif type(part) is Opaque:
-                total += len(to_json(part.block))
-            elif type(part) is Reasoning and connection.replays_reasoning:
-                total += max(weigh_text(part.text), len(to_json(part.extra)) // 2)  # it may be encrypted
+            total += len(text) if text.isascii() else weigh_text(text)
     return total
+
+
+def _weigh_other(part: Part, is_own: bool, replays_reasoning: bool) -> int:
+    if is_media(part):
+        return MEDIA_WEIGHT
+    if is_own and type(part) is Opaque:
+        return len(to_json(part.block))
+    if is_own and replays_reasoning and type(part) is Reasoning:
+        return max(weigh_text(part.text), len(to_json(part.extra)) // 2)  # it may be encrypted
+    return 0
 
 
 def weigh_tools(tools: Iterable[ToolSpec]) -> int:

@@ -12,7 +12,7 @@ from foldlog.engine.wires.extras import Json
 from foldlog.engine.wires.options import output_cap
 from foldlog.engine.wires.outgoing import short_id
 from foldlog.engine.wires.sse import EventSplitter
-from foldlog.projections.answers import Completion, Failure, FailureKind, Finish, Usage
+from foldlog.projections.answers import CUTS, Completion, Failure, FailureKind, Finish, Usage
 from foldlog.projections.errors import ProviderError
 from foldlog.projections.messages import Extra, Message, Opaque, Part, Reasoning, Text, ToolCall
 from foldlog.projections.request import Request
@@ -126,7 +126,7 @@ class ReplyReader(ABC):
         message = Message(
             "assistant",
             self._with_distinct_ids(parts),
-            cut=finish in ("length", "window"),
+            cut=finish in CUTS,
             origin=self.connection.origin if needs_origin else None,
         )
         return type_checked(Completion(message, usage if usage and usage.input_tokens > 0 else None, finish))

@@ -3,10 +3,10 @@
 from msgspec.structs import replace
 
 from foldlog.projections import events as e
-from foldlog.projections.answers import Completion
+from foldlog.projections.answers import CUTS, Completion
 from foldlog.projections.entries import is_round
 from foldlog.projections.errors import Misuse
-from foldlog.projections.send import Send
+from foldlog.projections.send import NO_ATTEMPTS
 from foldlog.projections.state import State
 from foldlog.projections.transitions.common import present, resized, restructured
 from foldlog.projections.turn import Round, Turn, turn_at_end
@@ -22,12 +22,10 @@ def message_appended(state: State, event: e.MessageAppended) -> State:
     if message.role == "tool" or (message.calls and message.role != "assistant"):
         raise Misuse("Only a reply can make tool calls, and only a result can answer one.")
     if message.role == "assistant":
-        if state.round or state.pending:
-            raise Misuse("A reply cannot be appended while a request or a tool call awaits its outcome.")
-        return with_reply(state, Completion(message), state.view.entries.length)
+        return _reply_appended(state, Completion(message))
     state = replace(state, view=state.view.inserted(state.view.entries.length, message))
     if state.turn is None or state.turn.stopped:
-        state = replace(state, turn=Turn(state.position), send=Send())
+        state = replace(state, turn=Turn(state.position), send=NO_ATTEMPTS)
     if state.connection.replays_reasoning and _reasoned_lately(state.view):
         # Some providers stop counting a turn's reasoning when the user speaks again.
         return replace(state, calibration=replace(state.calibration, reference=None))
@@ -43,19 +41,21 @@ def _reasoned_lately(view: View) -> bool:
     return False
 
 
-def with_reply(state: State, reply: Completion, index: int) -> State:
-    """Steering that came while the reply was being written stands after it, and keeps the turn open."""
-    open_round, turn = Round.of(reply.message), state.turn or Turn(state.position)
-    goes_on = open_round or reply.finish == "paused" or index < state.view.entries.length
-    cuts = turn.cuts + 1 if reply.cut else 0
-    return replace(
-        state,
-        view=state.view.inserted(index, reply.message),
-        reply=reply,
-        round=open_round,
-        turn=Turn(turn.start, turn.steps + 1, cuts, None, turn.failed_fold_weight) if goes_on else None,
-        send=Send(),
-    )
+def _reply_appended(state: State, reply: Completion) -> State:
+    if state.round or state.pending:
+        raise Misuse("A reply cannot be appended while a request or a tool call awaits its outcome.")
+    index, open_round = state.view.entries.length, Round.of(reply.message)
+    view, turn = state.view.inserted(index, reply.message), turn_after_reply(state, reply, open_round, index)
+    return replace(state, view=view, reply=reply, round=open_round, turn=turn, send=NO_ATTEMPTS)
+
+
+def turn_after_reply(state: State, reply: Completion, open_round: Round | None, index: int) -> Turn | None:
+    """Steering that came while the reply was being written stands after its `index`, and keeps it open."""
+    if not (open_round or reply.finish == "paused" or index < state.view.entries.length):
+        return None
+    turn = state.turn or Turn(reply.message.position)
+    cuts = turn.cuts + 1 if reply.finish in CUTS else 0
+    return Turn(turn.start, turn.steps + 1, cuts, None, turn.failed_fold_weight)
 
 
 def message_edited(state: State, event: e.MessageEdited) -> State:
@@ -90,7 +90,7 @@ def _revised(state: State, view: View) -> State:
     state = replace(state, reply=state.reply and _as_revised(state.reply, view))
     turn, baseline = turn_at_end(view.entries, state.turn), state.baseline.revised()
     return restructured(
-        state, view=view, turn=turn, round=open_round, baseline=baseline, send=Send(), fold=None
+        state, view=view, turn=turn, round=open_round, baseline=baseline, send=NO_ATTEMPTS, fold=None
     )
 
 
@@ -107,12 +107,12 @@ def _as_revised(reply: Completion, view: View) -> Completion | None:
 
 
 def turn_stopped(state: State, event: e.TurnStopped) -> State:
-    send = replace(state.send, failed_attempt=None, retries=0) if event.reason == "outage" else Send()
+    send = replace(state.send, failed_attempt=None, retries=0) if event.reason == "outage" else NO_ATTEMPTS
     return replace(state, turn=replace(present(state.turn, "turn to stop"), stopped=event.reason), send=send)
 
 
 def turn_continued(state: State, event: e.TurnContinued) -> State:
     turn = present(state.turn, "unfinished turn")
     if event.retry:
-        return replace(state, turn=Turn(turn.start), send=Send(), refusals=())
+        return replace(state, turn=Turn(turn.start), send=NO_ATTEMPTS, refusals=())
     return replace(state, turn=replace(turn, stopped=None) if turn.stopped == "outage" else Turn(turn.start))

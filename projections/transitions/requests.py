@@ -5,25 +5,27 @@ from typing import Any
 from msgspec.structs import replace
 
 from foldlog.projections import events as e
-from foldlog.projections.answers import Completion
+from foldlog.projections.answers import CUTS, Completion
 from foldlog.projections.calibration import FLATS_TO_CONFIRM
 from foldlog.projections.errors import Misuse
 from foldlog.projections.hints import Hints, without
 from foldlog.projections.outgoing import fixed_weight
-from foldlog.projections.send import FailedAttempt, Pending, Refusal, SummaryAttempt
+from foldlog.projections.send import NO_ATTEMPTS, FailedAttempt, Pending, Refusal, SummaryAttempt
 from foldlog.projections.state import Mark, Signal, State
 from foldlog.projections.transitions.common import present
-from foldlog.projections.transitions.conversation import with_reply
+from foldlog.projections.transitions.conversation import turn_after_reply
+from foldlog.projections.turn import Round
 
 _REFUSALS_KEPT = 256
 
 
-def request_started(state: State, event: e.RequestStarted) -> State:
+def request_started(state: State, event: e.RequestStarted, position: int) -> State:
     if state.pending:
         raise Misuse("The previous request has no outcome.")
     entries, is_main = state.view.entries.length, event.summary is None
     return replace(
         state,
+        position=position,
         pending=Pending(event, entries),
         mark=Mark(entries, event.digest, event.weight) if is_main else state.mark,
         send=replace(state.send, failed_attempt=None, begun=is_main or state.send.begun),
@@ -31,28 +33,37 @@ def request_started(state: State, event: e.RequestStarted) -> State:
     )
 
 
-def reply_received(state: State, event: e.ReplyReceived) -> State:
-    pending, reply = present(state.pending, "request to answer"), event.completion
-    request, usage, is_cut = pending.request, reply.usage, reply.cut
+def reply_received(state: State, event: e.ReplyReceived, position: int) -> State:
+    pending, reply = state.pending, event.completion
+    if pending is None:
+        raise Misuse("There is no request to answer.")
+    request, usage, is_cut = pending.request, reply.usage, reply.finish in CUTS
     totals = state.totals.after_reply(usage, request.summary is not None)
     if request.summary:
         calibration = state.calibration if state.summariser else state.calibration.having_fitted(request)
-        state = replace(state, pending=None, totals=totals, calibration=calibration)
+        state = replace(state, position=position, pending=None, totals=totals, calibration=calibration)
         return _with_attempt(state, request, completion=reply)
 
     calibration = state.calibration.after_acceptance(request, usage)
     signals = _cut_signals(request, reply) if is_cut else ()
     if state.calibration.flats < FLATS_TO_CONFIRM <= calibration.flats:
         signals += ("dropping",)
-    message = replace(reply.message, position=state.position, cut=is_cut)
+    message = replace(reply.message, position=position, cut=is_cut)
+    reply, open_round = Completion(message, usage, reply.finish), Round.of(message)
     return replace(
-        with_reply(state, Completion(message, usage, reply.finish), pending.entries),
+        state,
+        position=position,
+        view=state.view.inserted(pending.entries, message),
+        reply=reply,
+        turn=turn_after_reply(state, reply, open_round, pending.entries),
+        round=open_round,
+        send=NO_ATTEMPTS,
         pending=None,
-        totals=totals,
+        signals=signals,
         baseline=state.baseline.measured(usage),
         calibration=calibration if state.mark else replace(calibration, reference=None),
-        signals=signals,
         hints=state.hints and _hints_that_stand(state.hints, reply),
+        totals=totals,
     )
 
 

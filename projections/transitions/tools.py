@@ -5,7 +5,6 @@ from msgspec.structs import replace
 from foldlog.projections import events as e
 from foldlog.projections.errors import Misuse
 from foldlog.projections.state import State
-from foldlog.projections.transitions.common import present
 from foldlog.projections.turn import CallStatus, Round
 
 
@@ -23,13 +22,11 @@ def tool_started(state: State, event: e.ToolStarted) -> State:
     return _call_marked(state, event.call_id, "started")
 
 
-def tool_finished(state: State, event: e.ToolFinished) -> State:
-    call_id = event.result.call_id or ""
-    open_round = _round_awaiting(state, call_id)
-    index = present(state.view.entries.index_of(open_round.reply.position), "reply that made the call")
-    result = replace(event.result, position=state.position)
-    view = state.view.answered(index, result, None if event.stands_last else open_round.ranks)
-    return replace(state, view=view, round=open_round.closed(call_id))
+def tool_finished(state: State, event: e.ToolFinished, position: int) -> State:
+    result = replace(event.result, position=position)
+    open_round = _round_awaiting(state, call_id := result.call_id or "")
+    view = state.view.answered(open_round.reply, result, None if event.stands_last else open_round.ranks)
+    return replace(state, position=position, view=view, round=open_round.closed(call_id))
 
 
 def _call_marked(state: State, call_id: str, status: CallStatus) -> State:

@@ -131,5 +131,5 @@ def _notes(survey: Survey, counts: Counts, incidents: list[Incident]) -> list[st
     notes = [f"{counted(count, 'request')} {what}." for what, count in of_requests.items() if count]
     if failed := sum(happening.kind == "fold_failed" for happening in survey.happenings):
         notes.append(f"{counted(failed, 'fold')} failed.")
-    odd = Counter(event.kind for _, event in survey.irregularities if event.kind in _IRREGULARITIES)
+    odd = Counter([event.kind for _, event in survey.irregularities if event.kind in _IRREGULARITIES])
     return notes + [f"{counted(count, 'tool call')} {_IRREGULARITIES[kind]}." for kind, count in odd.items()]

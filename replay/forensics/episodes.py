@@ -77,7 +77,7 @@ class Episode:
 
 def episodes(survey: Survey) -> Iterator[Episode]:
     """A passing fault that a retry cured is none."""
-    wrong = [request for request in survey.requests if request.error or request.outcome == "cut_by_window"]
+    wrong = [request for request in survey.troubled if request.error or request.outcome == "cut_by_window"]
     failed: dict[tuple[int, str], list[RequestFacts]] = {}
     sound = [step for step in survey.steps() if step.outcome != "cut_by_window"] if wrong else []
     for request in wrong:

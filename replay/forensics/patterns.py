@@ -29,9 +29,10 @@ class Pattern(NamedTuple):
 
 
 def patterns(survey: Survey) -> Iterator[Pattern]:
-    steps = survey.steps()
-    yield from _silent_dropping(survey, steps)
-    yield from _fold_loops(survey, steps)
+    if any(request.flat for request in survey.troubled):
+        yield from _silent_dropping(survey, survey.steps())
+    if folds := [h for h in survey.happenings if h.kind == "fold" and h.detail != "manual"]:
+        yield from _fold_loops(folds, survey.steps())
 
 
 def _silent_dropping(survey: Survey, steps: list[RequestFacts]) -> Iterator[Pattern]:
@@ -61,11 +62,10 @@ def _dropping(survey: Survey, flats: list[RequestFacts], highest: int) -> Patter
     return Pattern("context_overflow", first, finding, [told(ended) if ended else "Nothing was done."])
 
 
-def _fold_loops(survey: Survey, steps: list[RequestFacts]) -> Iterator[Pattern]:
+def _fold_loops(folds: list[Happening], steps: list[RequestFacts]) -> Iterator[Pattern]:
     def steps_before(fold: Happening) -> int:
         return bisect_left(steps, fold.position, key=lambda step: step.position)
 
-    folds = [h for h in survey.happenings if h.kind == "fold" and h.detail != "manual"]
     places = sorted(set(map(steps_before, folds)))  # the folds of one recovery count once
     run = places[:1]
     for previous, place in pairwise([*places, len(steps) + LOOP_STEPS + 1]):

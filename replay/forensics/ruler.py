@@ -17,7 +17,7 @@ class Ruler:
     def learn(self, tokens: int, weight: int, only_grew: bool) -> None:
         more_tokens, more_weight = tokens - self._last_tokens, weight - self._last_weight
         if only_grew and more_tokens > 0 and more_weight > 0:
-            self._grown_tokens += min(more_tokens, 2 * more_weight)
+            self._grown_tokens += more_tokens if more_tokens < 2 * more_weight else 2 * more_weight
             self._grown_weight += more_weight
             self.density = self._grown_tokens / self._grown_weight
         self._last_tokens, self._last_weight = tokens, weight

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from foldlog.engine.names import call_key
 from foldlog.projections import events as e
-from foldlog.projections.answers import Completion, Failure
+from foldlog.projections.answers import CUTS, Completion, Failure
 from foldlog.projections.policy import Policy
 from foldlog.projections.state import State
 from foldlog.replay.forensics.discretion import Discretion
@@ -73,6 +73,8 @@ class Survey:
 
     def _start_afresh(self) -> None:
         self.requests: list[RequestFacts] = []
+        self.troubled: list[RequestFacts] = []
+        """Those that failed, were cut, or got a flat count."""
         self.happenings: list[Happening] = []
         self.policies: dict[int, Policy] = {}
         """By number, for each foldlog request that went wrong."""
@@ -137,7 +139,7 @@ class Survey:
     def _accepted(self, record: e.Record, before: State, after: State) -> None:
         assert isinstance(record.event, e.ReplyReceived)
         request, reply = self.requests[-1], record.event.completion
-        request.outcome = _cut_outcome(request, reply) if reply.cut else "accepted"
+        request.outcome = _cut_outcome(request, reply) if reply.finish in CUTS else "accepted"
         request.flat = after.calibration.flats > before.calibration.flats
         if usage := reply.usage:
             request.output_tokens = usage.output_tokens
@@ -193,6 +195,7 @@ class Survey:
         )
 
     def _went_wrong(self, state: State) -> None:
+        self.troubled.append(self.requests[-1])
         self._inventory.describe_recent()
         if state.pending and not state.pending.request.imported:
             self.policies[len(self.requests)] = state.policy

@@ -37,26 +37,26 @@ Content = str | list[Block] | Block | None
 
 
 def parts_of(content: Content) -> tuple[Part, ...]:
-    if isinstance(content, list):
-        return tuple(map(part_of, content))
-    if isinstance(content, Block):
-        return (part_of(content),) if content.type else parts_of(content.content)
-    return (Text(content),) if content else ()
-
-
-def part_of(block: Block) -> Part:
-    kind = block.type
-    if kind in _TEXTS:
-        return Text(block.text or "")
-    if kind == "tool_use":
-        return ToolCall(block.id or "", block.name or "", json_of(block.input))
-    if kind == "toolCall":
-        return ToolCall(block.id or "", block.name or "", json_of(block.arguments))
-    if kind in ("thinking", "redacted_thinking"):
-        return Reasoning(block.thinking or "")
-    if "image" in kind and (url := _image_url(block)):
-        return Image(url)
-    return Opaque({"type": kind}, media=kind in _MEDIA)
+    if not isinstance(content, list):
+        if isinstance(content, Block):
+            return parts_of([content] if content.type else content.content)
+        return (Text(content),) if content else ()
+    parts: list[Part] = []
+    for block in content:
+        kind = block.type
+        if kind in _TEXTS:
+            parts.append(Text(block.text or ""))
+        elif kind == "tool_use":
+            parts.append(ToolCall(block.id or "", block.name or "", json_of(block.input)))
+        elif kind == "toolCall":
+            parts.append(ToolCall(block.id or "", block.name or "", json_of(block.arguments)))
+        elif kind in ("thinking", "redacted_thinking"):
+            parts.append(Reasoning(block.thinking or ""))
+        elif "image" in kind and (url := _image_url(block)):
+            parts.append(Image(url))
+        else:
+            parts.append(Opaque({"type": kind}, media=kind in _MEDIA))
+    return tuple(parts)
 
 
 def text_of(content: Content) -> str:

@@ -2,10 +2,13 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from io import BytesIO
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
+
+from msgspec import Struct
 
 from foldlog.engine.wires.outgoing import well_formed_json
 from foldlog.replay.pages import OddLines, UnreadableSource
@@ -14,7 +17,8 @@ T = TypeVar("T")
 Decode = Callable[[bytes], T]
 
 MAX_LINE_BYTES = 256 * 2**20
-BATCH_BYTES = 2**18
+BATCH_BYTES = 2**16
+"""All that is made of a batch is then still in the processor's cache when it is read and freed."""
 _LINES_NAMED = 10
 _PROBLEMS_NAMED = 40
 _RESTARTS_TRIED = 32
@@ -39,7 +43,7 @@ class Oddities:
         self.note(line, f"a record of unknown type {kind[:40]!r}")
 
 
-class Batch(NamedTuple):
+class Batch(Struct):
     """The texts of some records, and the line on which each begins."""
 
     numbers: Sequence[int]
@@ -67,7 +71,7 @@ class Reader:
     def records(self, path: Path, batches: Iterable[Batch], decode: Decode[T]) -> Iterator[tuple[int, T]]:
         return chain.from_iterable(self.decoded(path, batch, decode) for batch in batches)
 
-    def decoded(self, path: Path, batch: Batch, decode: Decode[T]) -> list[tuple[int, T]]:
+    def decoded(self, path: Path, batch: Batch, decode: Decode[T]) -> Iterable[tuple[int, T]]:
         """Each record with its line."""
         if len(batch.texts[-1]) > MAX_LINE_BYTES:  # a text that long ends its batch
             limit = f"the limit of {MAX_LINE_BYTES // 2**20} MiB"
@@ -75,6 +79,8 @@ class Reader:
                 f"Line {batch.numbers[-1]:,} of {path} is over {limit}. Remove or shorten it."
             )
         self.read_bytes += batch.size_bytes
+        with suppress(ValueError, RecursionError):
+            return zip(batch.numbers, [decode(text) for text in batch.texts], strict=True)
         records = []
         for number, text in zip(batch.numbers, batch.texts, strict=True):
             try:

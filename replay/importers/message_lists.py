@@ -28,7 +28,7 @@ from foldlog.replay.pages import Format
 _ANTHROPIC_BLOCKS = {"tool_use", "tool_result", "thinking", "redacted_thinking", "image", "document"}
 _RESPONSES_KINDS = {"function_call", "function_call_output", "reasoning", "input_text", "output_text"}
 _ITEMS_SNIFFED = 1_000
-_ITEMS_IN_A_PAGE = 128
+_ITEMS_IN_A_PAGE = 48
 
 
 class Conversation(NamedTuple):
@@ -56,8 +56,7 @@ class MessageList(Importer):
         for conversation in conversations_in(self.path, self._document, self.reader):
             writer = _Writer(self._begin(None, conversation.first_line), conversation, self.reader.oddities)
             while page := list(islice(conversation.items, _ITEMS_IN_A_PAGE)):
-                for line, item in page:
-                    writer.take(line, item)
+                writer.take(page)
                 yield
             writer.close()
             yield
@@ -66,8 +65,8 @@ class MessageList(Importer):
 class _Writer:
     def __init__(self, scribe: Scribe, conversation: Conversation, oddities: Oddities) -> None:
         self._scribe, self._format, self._oddities = scribe, conversation.format, oddities
-        self._reply: tuple[Part, ...] | None = None
-        """On the Responses wire it goes on for as long as the model's items do."""
+        self._open_reply: tuple[Part, ...] | None = None
+        """On the Responses wire a reply goes on for as long as the model's items do."""
         self._usage: Any = None
         self._calls = Calls()
         if (settings := _decoded(self._format, regular_fields(conversation.fields), [])) is None:
@@ -83,29 +82,30 @@ class _Writer:
         for message in settings.messages:
             self._say(message)
 
-    def take(self, line: int, item: Any) -> None:
-        if type(item) is PlainItem:
-            messages, usage, name = item.as_messages(), item.usage, item.name
-        else:
-            messages, usage, name = self._by_wire(item), _field(item, "usage"), _field(item, "name")
-        if not messages:
-            self._oddities.note(line, "a message of an unexpected shape")
-        elif name and _field(item, "role") in SPEAKERS:
-            messages = [named(message, name) for message in messages]
-        for message in messages:
-            if message.role != "assistant":
-                self._end_reply()
-                self._scribe.at(line)
-                self._say(message)
-                if not message.parts and message.role != "tool":
-                    self._oddities.note(line, "a message with no `content`")
-                continue
-            if self._reply is None:
-                self._scribe.at(line)
-                self._scribe.request(self._max_output_tokens)
-            self._reply, self._usage = (self._reply or ()) + message.parts, usage
-            if self._format != "openai-responses" or (type(item) is dict and "output" in item):
-                self._end_reply()
+    def take(self, items: list[tuple[int, Any]]) -> None:
+        scribe, has_open_replies = self._scribe, self._format == "openai-responses"
+        for line, item in items:
+            if type(item) is PlainItem:
+                messages, usage, name = item.as_messages(), item.usage, item.name
+            else:
+                messages, usage, name = self._by_wire(item), _field(item, "usage"), _field(item, "name")
+            if not messages:
+                self._oddities.note(line, "a message of an unexpected shape")
+            elif name and _field(item, "role") in SPEAKERS:
+                messages = [named(message, name) for message in messages]
+            for message in messages:
+                if has_open_replies and self._adds_to_reply(line, item, message, usage):
+                    continue
+                scribe.line = line
+                if message.role == "assistant":
+                    scribe.request(self._max_output_tokens)
+                    scribe.reply(message.parts, _usage_in(usage) if usage else None)
+                elif message.role == "tool":
+                    scribe.result(message.call_id or "", message.parts, message.is_error)
+                else:
+                    self._say(message)
+                    if not message.parts:
+                        self._oddities.note(line, "a message with no `content`")
 
     def close(self) -> None:
         self._end_reply()
@@ -115,16 +115,27 @@ class _Writer:
         request = _decoded(self._format, {}, [self._calls.regular(item)])
         return [*map(neutral, request.messages)] if request else []
 
+    def _adds_to_reply(self, line: int, item: Any, message: Message, usage: Any) -> bool:
+        """Any other message ends the reply, and so does a whole response."""
+        if message.role != "assistant":
+            self._end_reply()
+            return False
+        if self._open_reply is None:
+            self._scribe.line, self._open_reply = line, ()
+            self._scribe.request(self._max_output_tokens)
+        self._open_reply, self._usage = self._open_reply + message.parts, usage
+        if type(item) is dict and "output" in item:
+            self._end_reply()
+        return True
+
     def _end_reply(self) -> None:
-        if self._reply is not None:
-            self._scribe.reply(self._reply, _usage_in(self._usage) if self._usage else None)
-            self._reply = None
+        if self._open_reply is not None:
+            self._scribe.reply(self._open_reply, _usage_in(self._usage) if self._usage else None)
+            self._open_reply = None
 
     def _say(self, message: Message) -> None:
         scribe = self._scribe
-        if message.role == "tool":
-            scribe.result(message.call_id or "", message.parts, message.is_error)
-        elif message.role == "system" and not scribe.state.view.entries:
+        if message.role == "system" and not scribe.state.view.entries:
             scribe.emit(SystemChanged((*scribe.state.system, Message("system", message.parts))))
         else:
             scribe.say(message.parts, message.role)

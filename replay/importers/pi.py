@@ -1,7 +1,7 @@
 """pi's session files: a list of entries in version 1, and a tree from version 2."""
 
 from collections.abc import Iterator
-from pathlib import Path
+from itertools import islice
 from typing import Any
 
 import msgspec
@@ -13,8 +13,8 @@ from foldlog.projections.setup import ToolSpec
 from foldlog.replay.importers.blocks import Content, parts_of, text_of
 from foldlog.replay.importers.branches import Branches
 from foldlog.replay.importers.importer import Importer, failure_of
+from foldlog.replay.importers.lines import Oddities, Reader, lines_of
 from foldlog.replay.importers.scribe import Scribe
-from foldlog.replay.pages import Format
 
 
 class _Counts(Struct, rename="camel", gc=False):
@@ -79,24 +79,15 @@ class Pi(Importer):
         "The file is what pi kept, and a request may have differed from it.",
     )
 
-    def __init__(self, path: Path, format: Format) -> None:
-        super().__init__(path, format)
-        self._tree: _Tree | None = None
-
     def _read(self) -> Iterator[None]:
-        return self._feed(self.path, _ENTRY.decode, self._take)
-
-    def _take(self, line: int, entry: _Entry) -> None:
-        if self._tree is None:
-            name = entry.id if entry.type == "session" else None
-            self._tree = _Tree(self._begin(name, line, entry.timestamp))
-        if not self._tree.take(line, entry):
-            self.reader.oddities.unknown(line, entry.type)
+        for line, first in islice(Reader().records(self.path, lines_of(self.path), _ENTRY.decode), 1):
+            scribe = self._begin(first.id if first.type == "session" else None, line, first.timestamp)
+            yield from self._feed(self.path, _ENTRY.decode, _Tree(scribe, self.reader.oddities).take)
 
 
 class _Tree:
-    def __init__(self, scribe: Scribe) -> None:
-        self._scribe, self._branches = scribe, Branches(scribe)
+    def __init__(self, scribe: Scribe, oddities: Oddities) -> None:
+        self._scribe, self._branches, self._oddities = scribe, Branches(scribe), oddities
         self._places: dict[str | int | None, tuple[int, int]] = {}
         """The places before and after each entry, by its id or in version 1 by its index."""
         self._index = 0
@@ -104,36 +95,33 @@ class _Tree:
         self._instructions: list[str] = []
         self._sections: dict[str, str | None] = {}
 
-    def take(self, line: int, entry: _Entry) -> bool:
-        """False if the entry is of no known type."""
-        scribe = self._scribe
+    def take(self, line: int, entry: _Entry) -> None:
+        scribe, said = self._scribe, entry.message
         if entry.type == "session":
             self._index, self._places = 1, {None: (scribe.state.position,) * 2}
-            return True
+            return
         scribe.at(line, entry.timestamp)
-        if entry.id and entry.parent_id != self._leaf and entry.parent_id in self._places:
+        if entry.parent_id != self._leaf and entry.id and entry.parent_id in self._places:
             self._branches.return_to(self._places[entry.parent_id][1])
-        before, known = scribe.state.position, True
-        if entry.message:
-            self._message(entry.message)
-        else:
-            known = self._other(entry)
-        self._places[entry.id or self._index] = before, scribe.state.position
-        self._index, self._leaf = self._index + 1, entry.id
-        return known
-
-    def _message(self, said: _Said) -> None:
-        scribe = self._scribe
-        if said.role == "assistant":
+        before = scribe.state.position
+        if said is None:
+            self._other(line, entry)
+        elif said.role == "assistant":
             self._reply(said)
         elif said.role == "toolResult":
-            scribe.result(said.tool_call_id or "", parts_of(said.content), bool(said.is_error))
-        elif said.role == "system":
+            scribe.result(said.tool_call_id or "", parts_of(said.content), said.is_error is True)
+        else:
+            self._prompt(said)
+        self._places[entry.id or self._index] = before, scribe.state.position
+        self._index, self._leaf = self._index + 1, entry.id
+
+    def _prompt(self, said: _Said) -> None:
+        if said.role == "system":
             self._system(said)
         elif said.role != "bashExecution":
-            scribe.say(parts_of(said.content))
+            self._scribe.say(parts_of(said.content))
         elif not said.exclude_from_context:
-            scribe.say(parts_of(f"The user ran `{said.command}`:\n{said.output or ''}"))
+            self._scribe.say(parts_of(f"The user ran `{said.command}`:\n{said.output or ''}"))
 
     def _reply(self, said: _Said) -> None:
         """A stream that broke or was aborted keeps what had arrived, its usage included."""
@@ -160,7 +148,7 @@ class _Tree:
             new = [ToolSpec(tool.name, tool.description, tool.parameters) for tool in added]
             scribe.emit(ToolsChanged((*kept, *new)))
 
-    def _other(self, entry: _Entry) -> bool:
+    def _other(self, line: int, entry: _Entry) -> None:
         scribe = self._scribe
         if entry.type == "compaction":
             first = entry.first_kept_entry_id or entry.first_kept_entry_index or ""
@@ -174,6 +162,5 @@ class _Tree:
                 range(before + 1, after + 1),
                 parts_of(entry.replacement.content) if entry.replacement else None,
             )
-        else:
-            return entry.type in _NOT_SENT
-        return True
+        elif entry.type not in _NOT_SENT:
+            self._oddities.unknown(line, entry.type)

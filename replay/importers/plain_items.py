@@ -144,7 +144,9 @@ def _results_and_prompts(blocks: list[_Block]) -> list[Message]:
 
 
 def _parts(content: str | list[_Block] | None) -> tuple[Part, ...]:
-    return (Text(content),) if isinstance(content, str) else tuple(map(_Block.part, content or ()))
+    if isinstance(content, str):
+        return (Text(content),)
+    return tuple([block.part() for block in content]) if content else ()
 
 
 def _texts(content: str | list[_Words] | None) -> tuple[Part, ...]:

@@ -34,7 +34,7 @@ class Scribe:
         """The positions of the folds and truncations that can still be undone."""
         self._format, self._file = format, file
         self._page = self._new_page()
-        self._line: int | None = None
+        self.line: int | None = None
         self._at_ms, self._timestamp = 0, ""
         self._origin: str | None = None
         self._call_ids: set[str] = set()
@@ -45,7 +45,7 @@ class Scribe:
 
     def at(self, line: int, timestamp: str | None = None) -> None:
         """Where the events that follow come from."""
-        self._line = line
+        self.line = line
         if timestamp and timestamp != self._timestamp:
             self._timestamp = timestamp
             try:  # noqa: SIM105 (a context manager would cost more than the parsing)
@@ -58,7 +58,7 @@ class Scribe:
         page = self._page
         page.records.append(e.Record(self.session, state.position, self._at_ms, event))
         page.states.append(state)
-        page.lines.append(self._line)
+        page.lines.append(self.line)
 
     def take_page(self) -> Page | None:
         if not (self._page.records or self.closed):
@@ -113,13 +113,14 @@ class Scribe:
 
     def reply(self, parts: tuple[Part, ...], usage: Usage | None, finish: Finish = "stop") -> None:
         """Answers `request`. Zero usage means that nothing was measured."""
-        reused = []
+        reused, calls = [], 0
         for part in parts:
             if type(part) is ToolCall:
+                calls += 1
                 if part.id in self._call_ids:
                     reused.append(part.id)
                 self._call_ids.add(part.id)
-        if reused:
+        if reused and calls > 1:
             parts = self._with_distinct_ids(parts)
         message = Message("assistant", parts, origin=self._origin)
         measured = usage if usage and usage.input_tokens > 0 else None

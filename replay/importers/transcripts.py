@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import time
 from collections.abc import AsyncGenerator, Callable
 from functools import partial
 from itertools import islice
@@ -22,6 +23,7 @@ from foldlog.replay.pages import Format, HeadStart, NoSuchSession, Page, Source,
 _IMPORTERS: dict[Format, type[Importer]] = {"claude-code": ClaudeCode, "codex": Codex, "pi": Pi}
 _EXPORT_LINE = re.compile(r'\s*\{[^\n]{0,40}"line"\s*:\s*"(foldlog-export|session|event|end)"')
 _RECORDS_SNIFFED = 200
+_TURN_SECONDS = 0.002
 _KNOWN = "a foldlog database, a transcript of Claude Code, Codex or pi, or OpenAI or Anthropic messages"
 
 
@@ -48,12 +50,15 @@ class Transcript(Source):
         importer = self._new_importer()
         sessions: dict[str | None, bool] = {}
         """Whether each is wanted."""
+        turn_ends = 0.0
         for page in importer.pages(whole_views):
             self.read_bytes = min(importer.reader.read_bytes, self.size_bytes)
             is_child = with_children and (page.parent == session or sessions.get(page.parent, False))
             if sessions.setdefault(page.session, session in (None, page.session) or is_child):
                 yield page
-            await asyncio.sleep(0)
+            if time.monotonic() > turn_ends:
+                await asyncio.sleep(0)
+                turn_ends = time.monotonic() + _TURN_SECONDS
         self.read_bytes, self.odd_lines = self.size_bytes, list(importer.reader.oddities.found.values())
         if not sessions:
             raise UnreadableSource(f"{self.name} is a {self.format} transcript that holds no messages yet.")

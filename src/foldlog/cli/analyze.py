@@ -50,6 +50,7 @@ def _rare_collections() -> Iterator[None]:
     try:
         yield
     finally:
+        gc.freeze()  # or the first collection would look through all that was kept
         gc.set_threshold(*usual)
 
 
