@@ -3,6 +3,8 @@
 from foldlog.projections.answers import Usage
 from foldlog.projections.values import Value
 
+_NO_USAGE = Usage(0, 0)
+
 
 class Totals(Value, frozen=True):
     requests: int = 0
@@ -19,7 +21,7 @@ class Totals(Value, frozen=True):
     """The part of the input and output that summary calls used."""
 
     def after_reply(self, usage: Usage | None, is_summary: bool) -> "Totals":
-        usage = usage or Usage(0, 0)
+        usage = usage or _NO_USAGE
         return Totals(
             self.requests,
             self.steps + (not is_summary),

@@ -70,6 +70,9 @@ class Round(Value, frozen=True):
         return Round(self.reply, {**self.statuses, call_id: status}, self.ranks)
 
     def closed(self, call_id: str) -> "Round | None":
+        """`call_id` is one that waits."""
+        if len(self.statuses) == 1:
+            return None
         statuses = self.statuses.copy()
-        statuses.pop(call_id, None)
-        return Round(self.reply, statuses, self.ranks) if statuses else None
+        del statuses[call_id]
+        return Round(self.reply, statuses, self.ranks)

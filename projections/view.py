@@ -75,7 +75,7 @@ class View(Value, frozen=True):
     def folded(self, checkpoint: Folded) -> "View":
         covered = tuple(self.entries)[: self._index_of(checkpoint.boundary) + 1]
         kept = set(checkpoint.kept)
-        stand_ins = tuple(entry for entry in covered if entry[0].position in kept)
+        stand_ins = tuple([entry for entry in covered if entry[0].position in kept])
         return self._reduced(covered, stand_ins, summary=checkpoint.summary)
 
     def truncated(self, cut: Truncated, readable: bool) -> "View":
@@ -159,7 +159,7 @@ class View(Value, frozen=True):
         return replace(
             self,
             entries=self.entries.ending(0, stand_ins + self.entries.since(len(covered))),
-            reach=max([self.reach, *(message.position for entry in covered for message in entry)]),
+            reach=max([self.reach, *[message.position for entry in covered for message in entry]]),
             past=None if self.past is None else (*self.past, before),
             **changes,
         )

@@ -1,5 +1,7 @@
 """How messages, their revisions, and the stopping of turns change the state."""
 
+from itertools import islice
+
 from msgspec.structs import replace
 
 from foldlog.projections import events as e
@@ -26,18 +28,16 @@ def message_appended(state: State, event: e.MessageAppended) -> State:
     state = replace(state, view=state.view.inserted(state.view.entries.length, message))
     if state.turn is None or state.turn.stopped:
         state = replace(state, turn=Turn(state.position), send=NO_ATTEMPTS)
-    if state.connection.replays_reasoning and _reasoned_lately(state.view):
+    if state.calibration.reference and state.connection.replays_reasoning and _reasoned_lately(state.view):
         # Some providers stop counting a turn's reasoning when the user speaks again.
         return replace(state, calibration=replace(state.calibration, reference=None))
     return state
 
 
 def _reasoned_lately(view: View) -> bool:
-    earlier = reversed(view.entries)
-    next(earlier)
-    for first, *_ in earlier:
-        if first.role != "assistant" or first.has_reasoning:
-            return first.has_reasoning
+    for entry in islice(reversed(view.entries), 1, None):
+        if (has_reasoning := entry[0].has_reasoning) or entry[0].role != "assistant":
+            return has_reasoning
     return False
 
 

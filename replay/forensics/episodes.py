@@ -79,7 +79,9 @@ def episodes(survey: Survey) -> Iterator[Episode]:
     """A passing fault that a retry cured is none."""
     wrong = [request for request in survey.troubled if request.error or request.outcome == "cut_by_window"]
     failed: dict[tuple[int, str], list[RequestFacts]] = {}
-    sound = [step for step in survey.steps() if step.outcome != "cut_by_window"] if wrong else []
+    sound = survey.steps
+    if any(request.outcome == "cut_by_window" for request in wrong):
+        sound = [step for step in sound if step.outcome != "cut_by_window"]
     for request in wrong:
         way = request.error.kind if request.error and request.outcome == "failed" else "size"
         steps_before = bisect_left(sound, request.number, key=attrgetter("number"))

@@ -30,9 +30,10 @@ class Pattern(NamedTuple):
 
 def patterns(survey: Survey) -> Iterator[Pattern]:
     if any(request.flat for request in survey.troubled):
-        yield from _silent_dropping(survey, survey.steps())
-    if folds := [h for h in survey.happenings if h.kind == "fold" and h.detail != "manual"]:
-        yield from _fold_loops(folds, survey.steps())
+        yield from _silent_dropping(survey, survey.steps)
+    folds = [h for h in survey.happenings if h.kind == "fold" and h.detail != "manual"]
+    if len(folds) >= LOOP_FOLDS:
+        yield from _fold_loops(folds, survey.steps)
 
 
 def _silent_dropping(survey: Survey, steps: list[RequestFacts]) -> Iterator[Pattern]:

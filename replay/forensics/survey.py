@@ -13,7 +13,6 @@ from foldlog.projections.policy import Policy
 from foldlog.projections.state import State
 from foldlog.replay.forensics.discretion import Discretion
 from foldlog.replay.forensics.facts import (
-    ACCEPTED,
     ErrorFacts,
     Happening,
     HappeningKind,
@@ -73,8 +72,10 @@ class Survey:
 
     def _start_afresh(self) -> None:
         self.requests: list[RequestFacts] = []
+        self.steps: list[RequestFacts] = []
+        """The main requests that were accepted."""
         self.troubled: list[RequestFacts] = []
-        """Those that failed, were cut, or got a flat count."""
+        """The requests that failed, were cut, or got a flat count."""
         self.happenings: list[Happening] = []
         self.policies: dict[int, Policy] = {}
         """By number, for each foldlog request that went wrong."""
@@ -90,12 +91,6 @@ class Survey:
         twin.lines, twin.requests = self.lines[: position + 1], [*map(copy, self.requests[-1:])]
         twin._inventory, twin._ruler = self._inventory.copy(twin.lines), copy(self._ruler)
         return twin
-
-    def steps(self) -> list[RequestFacts]:
-        """The main requests that were accepted."""
-        return [
-            request for request in self.requests if request.outcome in ACCEPTED and not request.is_summary
-        ]
 
     def read(self, page: Page) -> None:
         self.lines += page.lines
@@ -148,6 +143,7 @@ class Survey:
         if request.flat or request.outcome != "accepted":
             self._went_wrong(before)
         if not request.is_summary:
+            self.steps.append(request)
             self._inventory.step_accepted()
             self._wary = False
             if after.round:

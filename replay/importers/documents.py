@@ -77,13 +77,16 @@ class Document(NamedTuple):
 
 def is_one_long_line(path: Path) -> bool:
     """As a program writes a large document when it does not indent."""
-    with path.open("rb", buffering=lines.BATCH_BYTES) as file:
+    with path.open("rb") as file:
         length_bytes = 0
-        for piece in iter(lambda: file.readline(lines.BATCH_BYTES), b""):
-            length_bytes += len(piece.removeprefix(BOM_UTF8).strip())
-            if length_bytes and piece.endswith(b"\n"):
-                break
-        return length_bytes >= _LONG_LINE_BYTES and not file.read(lines.BATCH_BYTES).strip()
+        while block := file.read(lines.BATCH_BYTES):
+            if not length_bytes:
+                block = block.removeprefix(BOM_UTF8).lstrip()
+            line, ended, rest = block.partition(b"\n")
+            length_bytes += len(line)
+            if ended:
+                return length_bytes >= _LONG_LINE_BYTES and not (rest + file.read(lines.BATCH_BYTES)).strip()
+        return length_bytes >= _LONG_LINE_BYTES
 
 
 def begins_with_a_record(path: Path) -> bool:

@@ -16,7 +16,6 @@ from foldlog.replay.importers.codex import Codex
 from foldlog.replay.importers.documents import Document, begins_with_a_record, is_one_long_line
 from foldlog.replay.importers.importer import Importer
 from foldlog.replay.importers.lines import Reader, lines_of, too_deep
-from foldlog.replay.importers.message_lists import MessageList, conversations_in
 from foldlog.replay.importers.pi import Pi
 from foldlog.replay.pages import Format, HeadStart, NoSuchSession, Page, Source, UnreadableSource
 
@@ -107,6 +106,8 @@ def _importer_for(path: Path) -> Callable[[], Importer] | None:
     has_lines = not is_one_long_line(path)
     if has_lines and (format := _agents_format(path)):
         return partial(_IMPORTERS[format], path, format)
+    from foldlog.replay.importers.message_lists import MessageList, conversations_in  # it loads the wires
+
     document = None if has_lines and begins_with_a_record(path) else Document.at(path)
     first = next(conversations_in(path, document, Reader()), None)
     return first and partial(MessageList, path, first.format, document)
