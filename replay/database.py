@@ -58,7 +58,7 @@ class Database(Source):
                 done += state.position
                 async with aclosing(self._readable_pages(log, id, head, state)) as pages:
                     async for page in pages:
-                        done += len(page.records)
+                        done += len(page.events)
                         self.read_bytes = self.size_bytes * done // total
                         yield page
         finally:
@@ -84,7 +84,7 @@ class Database(Source):
             try:
                 async with aclosing(pages_of(log, session, head, state)) as pages:
                     async for page in pages:
-                        state, has_own_records = page.after, page.records[-1].session == session
+                        state, has_own_records = page.after, not page.inherited_from
                         page.last &= has_own_records
                         yield page
                 return
@@ -92,7 +92,7 @@ class Database(Source):
                 self.damage = {**self.damage, session: damage}
                 head = min(head, damage.position) - 1
         if has_own_records:
-            yield Page(session, state, [], [], [], last=True)
+            yield Page(session, state, last=True)
 
 
 async def _start_of(log: Log, extent: Extent | None, head_start: HeadStart | None) -> State:
@@ -114,7 +114,17 @@ async def pages_of(
             async for earlier in log.pages(session, through=records[0].position - 1):
                 state = rebuild(earlier, state)
             states = _states_after(records, state)
-        yield Page(session, state, records, states, [None] * len(records), last=records[-1].position == head)
+        writer = records[-1].session
+        yield Page(
+            session,
+            state,
+            [record.event for record in records],
+            states,
+            [record.at_ms for record in records],
+            [None] * len(records),
+            last=records[-1].position == head,
+            inherited_from=None if writer == session else writer,
+        )
         state = states[-1]
 
 

@@ -2,13 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Callable, Iterator, Mapping, Sequence
+from datetime import datetime
+from itertools import count, repeat
 from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
 
 from foldlog.projections.errors import FoldlogError, StoreError
-from foldlog.projections.events import Record
+from foldlog.projections.events import Event, Record
 from foldlog.projections.state import State
 
 Format = Literal["foldlog", "claude-code", "codex", "pi", "openai-chat", "openai-responses", "anthropic"]
@@ -25,23 +27,43 @@ class NoSuchSession(UnreadableSource):
     """Another source of the same folder may have it."""
 
 
-class Page(Struct):
-    """Some consecutive records of one session. They have been through `evolve`: don't evolve them again.
+Stamp = int | str
+"""A time in ms since 1970, or as a transcript writes one. Most are never needed, so none is parsed early."""
 
-    `states[i]` is the state just after `records[i]`, and `before` is the state before the first.
-    `lines[i]` is the line of the transcript that the record came from, and is None in a database. Only a
+
+def time_ms(stamp: Stamp) -> int:
+    """0 if it cannot be read."""
+    try:
+        return stamp if isinstance(stamp, int) else int(datetime.fromisoformat(stamp).timestamp() * 1000)
+    except (ValueError, OverflowError):
+        return 0
+
+
+class Page(Struct):
+    """Some consecutive events of one session. They have been through `evolve`: don't evolve them again.
+
+    `states[i]` is the state just after `events[i]`, and `before` is the state before the first.
+    `lines[i]` is the line of the transcript that the event came from, and is None in a database. Only a
     `last` page may be empty. A state may have forgotten its past (`view.past`), so memory follows the view.
     """
 
     session: str
     before: State
-    records: list[Record]
-    states: list[State]
-    lines: list[int | None]
+    events: list[Event] = []
+    states: list[State] = []
+    stamps: list[Stamp] = []
+    lines: list[int | None] = []
     last: bool = False
     """Every session ends with exactly one such page, after which all that was kept for it can go."""
     file: str | None = None
     """The file that `lines` count in, if it is not the source itself: a child agent may have its own."""
+    inherited_from: str | None = None
+    """The session that wrote these events, if this one is its fork."""
+
+    @property
+    def records(self) -> list[Record]:
+        writer, positions = repeat(self.inherited_from or self.session), count(self.before.position + 1)
+        return [*map(Record, writer, positions, map(time_ms, self.stamps), self.events)]
 
     @property
     def after(self) -> State:
@@ -108,8 +130,7 @@ class Source(ABC):
         """Every session from its first position, or only `session`, in one pass and in bounded memory.
 
         The pages of different sessions may be interleaved, so gather by `page.session`. A fork's
-        pages begin with the records that it inherits: their `record.session` is not `page.session`.
-        Those that a `head_start` has covered may be left out.
+        pages begin with those that it inherits. Records that a `head_start` has covered may be left out.
         Without `whole_views`, a state may lack old entries that its `mark` covers and no event will touch.
         A damaged session ends before its damage, and has no `last` page if none of its own records
         could be read. Raises `NoSuchSession`.

@@ -8,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from foldlog.projections.answers import FailureKind
+from foldlog.replay.pages import Stamp
 
 ItemKind = Literal["system", "tools", "summary", "user", "reply", "result"]
 ITEM_LABELS: dict[ItemKind, str] = {
@@ -72,7 +73,7 @@ class RequestFacts(Struct, omit_defaults=True, gc=False):
     number: int
     position: int
     line: int | None
-    at_ms: int
+    stamp: Stamp
     is_summary: bool
     digest: str
     max_output_tokens: int | None

@@ -1,16 +1,16 @@
-"""One pass over a session, which turns its records into small facts."""
+"""One pass over a session, which turns its events into small facts."""
 
 import re
 from collections.abc import Callable
 from copy import copy
 from math import inf
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from foldlog.engine.names import call_key
 from foldlog.projections import events as e
 from foldlog.projections.answers import CUTS, Completion, Failure
 from foldlog.projections.policy import Policy
-from foldlog.projections.state import State
+from foldlog.projections.state import BEGINNING, State
 from foldlog.replay.forensics.discretion import Discretion
 from foldlog.replay.forensics.facts import (
     ErrorFacts,
@@ -27,6 +27,7 @@ from foldlog.replay.wording import counted
 ERROR_CHARACTERS = 600
 PAIR_BREAKS = {"unanswered_call": "A call had no result", "orphan_result": "A result had no call"}
 _FULL_SHARE = 0.99
+_NO_PAGE = Page("", BEGINNING)
 
 _PAIRING = re.compile(
     r"tool_use.{0,80}tool_result|tool_result.{0,80}tool_use|tool_calls?.{0,80}(?:followed by|respon)"
@@ -63,6 +64,7 @@ class Survey:
         self.model = ""
         self.parent: e.ParentSet | None = None
         self._inventory, self._ruler = Inventory(discretion, self.lines), Ruler()
+        self._page = _NO_PAGE
         self._origin: str | None = None
         self._stated_window: int | None = None
         self._only_grew = self._partly_hidden = False
@@ -87,6 +89,7 @@ class Survey:
         """A copy of this one, which has read through `position`, to go on through what a fork inherits."""
         twin = copy(self)
         twin._start_afresh()
+        twin._page = _NO_PAGE
         twin.session, twin.name = session, self._discretion.name("session", session)
         twin.lines, twin.requests = self.lines[: position + 1], [*map(copy, self.requests[-1:])]
         twin._inventory, twin._ruler = self._inventory.copy(twin.lines), copy(self._ruler)
@@ -94,22 +97,22 @@ class Survey:
 
     def read(self, page: Page) -> None:
         self.lines += page.lines
-        before = page.before
-        for record, after in zip(page.records, page.states, strict=True):
-            _NOTES[type(record.event)](self, record, before, after)
+        self._page, before = page, page.before
+        for event, after in zip(page.events, page.states, strict=True):
+            _NOTES[type(event)](self, event, before, after)
             before = after
+        self._page = _NO_PAGE
         if page.last:
             self._inventory.forget()
 
-    def _started(self, record: e.Record, before: State, after: State) -> None:
-        assert after.pending
-        started, window = after.pending.request, before.window(before.policy)
+    def _started(self, started: e.RequestStarted, before: State, after: State) -> None:
+        window, page = before.window(before.policy), self._page
         self._partly_hidden = started.imported
         request = RequestFacts(
             len(self.requests) + 1,
-            record.position,
-            self.lines[record.position],
-            record.at_ms,
+            after.position,
+            self.lines[after.position],
+            page.stamps[before.position - page.before.position],
             started.summary is not None,
             started.digest,
             started.max_output_tokens,
@@ -131,9 +134,8 @@ class Survey:
         if self._charts or self._wary:
             self._inventory.describe_last()
 
-    def _accepted(self, record: e.Record, before: State, after: State) -> None:
-        assert isinstance(record.event, e.ReplyReceived)
-        request, reply = self.requests[-1], record.event.completion
+    def _accepted(self, event: e.ReplyReceived, before: State, after: State) -> None:
+        request, reply = self.requests[-1], event.completion
         request.outcome = _cut_outcome(request, reply) if reply.finish in CUTS else "accepted"
         request.flat = after.calibration.flats > before.calibration.flats
         if usage := reply.usage:
@@ -149,9 +151,8 @@ class Survey:
             if after.round:
                 self.tool_calls += len(after.round.statuses)
 
-    def _failed(self, record: e.Record, before: State, after: State) -> None:
-        assert isinstance(record.event, e.RequestFailed)
-        request, failure = self.requests[-1], record.event.failure
+    def _failed(self, event: e.RequestFailed, before: State, after: State) -> None:
+        request, failure = self.requests[-1], event.failure
         request.outcome = "rejected" if failure.about_size else "failed"
         request.error = self._error_facts(failure)
         self._went_wrong(before)
@@ -196,69 +197,67 @@ class Survey:
         if state.pending and not state.pending.request.imported:
             self.policies[len(self.requests)] = state.policy
 
-    def _interrupted(self, record: e.Record, before: State, after: State) -> None:
+    def _interrupted(self, event: e.Event, before: State, after: State) -> None:
         self.requests[-1].outcome = "interrupted"
 
-    def _appended(self, record: e.Record, before: State, after: State) -> None:
-        assert isinstance(record.event, e.MessageAppended)
-        self.tool_calls += len(record.event.message.calls)
+    def _appended(self, event: e.MessageAppended, before: State, after: State) -> None:
+        self.tool_calls += len(event.message.calls)
 
-    def _tool_finished(self, record: e.Record, before: State, after: State) -> None:
+    def _tool_finished(self, event: e.ToolFinished, before: State, after: State) -> None:
         if self.imported:  # its importer reports a hidden failure itself
             return
-        assert isinstance(record.event, e.ToolFinished) and before.round
-        result = record.event.result
+        assert before.round
+        result = event.result
         reply = before.round.reply
         key = call_key(self.session, before, next(c for c in reply.calls if c.id == result.call_id))
-        self.results.append(Result(key, reply.position, record.position, result.is_error))
+        self.results.append(Result(key, reply.position, after.position, result.is_error))
 
-    def _irregular(self, record: e.Record, before: State, after: State) -> None:
-        assert isinstance(record.event, e.Irregularity)
-        self.irregularities.append((record.position, record.event))
-        if record.event.kind in PAIR_BREAKS and not (self.requests and self.requests[-1].measured):
+    def _irregular(self, event: e.Irregularity, before: State, after: State) -> None:
+        self.irregularities.append((after.position, event))
+        if event.kind in PAIR_BREAKS and not (self.requests and self.requests[-1].measured):
             self._inventory.describe_recent()
             self._wary = True
 
-    def _connected(self, record: e.Record, before: State, after: State) -> None:
+    def _connected(self, event: e.Event, before: State, after: State) -> None:
         self.model = after.connection.model and self._discretion.name("model", after.connection.model)
         self.relayed = after.connection.relayed
         if after.connection.origin != self._origin:
             if self.requests:
-                self._happened("new_model", record)
+                self._happened("new_model", after)
             self._origin, self._stated_window = after.connection.origin, None
             self._first_of_model, self._only_grew = len(self.requests), False
 
-    def _noted(self, record: e.Record, before: State, after: State) -> None:
-        match event := record.event:
+    def _noted(self, event: e.Event, before: State, after: State) -> None:
+        match event:
             case e.Imported():
                 self.imported = True
             case e.ParentSet():
                 self.parent = event
             case e.Forked():  # what it inherits belongs to its source's story
-                if record.session == self.session:
+                if not self._page.inherited_from:
                     self._on_fork(self, event.source, before)
                 self.parent = None
                 self._start_afresh()
             case e.Folded():
                 self._wary = True
-                self._happened("fold", record, before.fold.cause if before.fold else "")
+                self._happened("fold", after, before.fold.cause if before.fold else "")
             case e.FoldFailed():
-                self._happened("fold_failed", record, event.reason)
+                self._happened("fold_failed", after, event.reason)
             case e.Truncated():
-                self._happened("truncation", record, _truncation(event))
+                self._happened("truncation", after, _truncation(event))
             case e.Unfolded():
-                self._happened("unfold", record)
+                self._happened("unfold", after)
             case e.MessageEdited() | e.MessageDeleted() | e.Rewound():
-                self._happened("revision", record)
+                self._happened("revision", after)
             case e.TurnStopped():
-                self._happened("stop", record, event.reason)
+                self._happened("stop", after, event.reason)
             case e.TurnContinued(retry=True):
-                self._happened("retry", record)
+                self._happened("retry", after)
             case e.PolicyChanged() | e.HintApplied() if self.requests and before.policy != after.policy:
-                self._happened("new_policy", record)
+                self._happened("new_policy", after)
 
-    def _happened(self, kind: HappeningKind, record: e.Record, detail: str = "") -> None:
-        position = record.position
+    def _happened(self, kind: HappeningKind, after: State, detail: str = "") -> None:
+        position = after.position
         self.happenings.append(Happening(kind, len(self.requests), position, self.lines[position], detail))
 
 
@@ -284,7 +283,7 @@ def _truncation(cut: e.Truncated) -> str:
     return ", ".join(part for part in parts if isinstance(part, str))
 
 
-_NOTES: dict[type[e.Event], Callable[[Survey, e.Record, State, State], None]] = {
+_NOTES: dict[type[e.Event], Callable[[Survey, Any, State, State], None]] = {
     **dict.fromkeys(e.EVENT_TYPES.values(), Survey._noted),
     e.RequestStarted: Survey._started,
     e.ReplyReceived: Survey._accepted,

@@ -4,7 +4,6 @@ Importers say what happened. Only this module knows which events that takes.
 """
 
 from collections.abc import Callable, Collection
-from datetime import datetime
 from itertools import chain
 
 from msgspec.structs import replace
@@ -18,7 +17,7 @@ from foldlog.projections.messages import Message, Part, Role, Text, ToolCall
 from foldlog.projections.setup import Connection
 from foldlog.projections.state import BEGINNING, State
 from foldlog.projections.weight import weigh, weigh_tools
-from foldlog.replay.pages import Format, Page
+from foldlog.replay.pages import Format, Page, Stamp
 
 FOLDS_REMEMBERED = 8
 """A transcript can go back behind this many folds and truncations. Older ones leave memory."""
@@ -35,7 +34,7 @@ class Scribe:
         self._format, self._file = format, file
         self._page = self._new_page()
         self.line: int | None = None
-        self._at_ms, self._timestamp = 0, ""
+        self._stamp: Stamp = 0
         self._origin: str | None = None
         self._call_ids: set[str] = set()
         self._aliases: dict[str, list[str]] = {}
@@ -45,23 +44,18 @@ class Scribe:
 
     def at(self, line: int, timestamp: str | None = None) -> None:
         """Where the events that follow come from."""
-        self.line = line
-        if timestamp and timestamp != self._timestamp:
-            self._timestamp = timestamp
-            try:  # noqa: SIM105 (a context manager would cost more than the parsing)
-                self._at_ms = int(datetime.fromisoformat(timestamp).timestamp() * 1000)
-            except (ValueError, OverflowError):
-                pass
+        self.line, self._stamp = line, timestamp or self._stamp
 
     def emit(self, event: e.Event) -> None:
         self.state = state = evolve(self.state, event)
         page = self._page
-        page.records.append(e.Record(self.session, state.position, self._at_ms, event))
+        page.events.append(event)
         page.states.append(state)
+        page.stamps.append(self._stamp)
         page.lines.append(self.line)
 
     def take_page(self) -> Page | None:
-        if not (self._page.records or self.closed):
+        if not (self._page.events or self.closed):
             return None
         page, self._page = self._page, self._new_page()
         page.last = self.closed
@@ -198,7 +192,7 @@ class Scribe:
             self.state = replace(self.state, view=replace(view, entries=entries), mark=mark)
 
     def _new_page(self) -> Page:
-        return Page(self.session, self.state, [], [], [], file=self._file)
+        return Page(self.session, self.state, file=self._file)
 
     def _reduce(self, event: e.Folded | e.Truncated) -> None:
         self.state = _remembering(self.state, FOLDS_REMEMBERED - 1)

@@ -9,6 +9,7 @@ from foldlog.engine.store.log import Log
 from foldlog.engine.upkeep.restoring import Dated, restore
 from foldlog.projections.events import ParentSet
 from foldlog.replay.importers.transcripts import Transcript
+from foldlog.replay.pages import time_ms
 
 
 class Stored(Struct):
@@ -27,8 +28,9 @@ async def import_transcript(log: Log, transcript: Transcript, session: str | Non
     now_ms = time.time_ns() // 1_000_000
     histories: dict[str, list[Dated]] = {}
     async for page in transcript.pages():
-        dated = [(record.at_ms if record.at_ms > 0 else now_ms, record.event) for record in page.records]
-        histories.setdefault(page.session, []).extend(dated)
+        history = histories.setdefault(page.session, [])
+        for at_ms, event in zip(map(time_ms, page.stamps), page.events, strict=True):
+            history.append((at_ms if at_ms > 0 else history[-1][0] if history else now_ms, event))
     main = next(iter(histories))
     ids = {id: session + id.removeprefix(main) if session and id.startswith(main) else id for id in histories}
     unchanged = 0

@@ -46,7 +46,7 @@ class Attempt(Struct):
 
 class Recording:
     def __init__(self, pages: Sequence[Page]) -> None:
-        self.events = [record.event for page in pages for record in page.records]
+        self.events = [event for page in pages for event in page.events]
         self.states = [State(), *[state for page in pages for state in page.states]]
         """By position: `states[n]` is the state after the nth event."""
 
