@@ -71,7 +71,7 @@ class Reader:
     def records(self, path: Path, batches: Iterable[Batch], decode: Decode[T]) -> Iterator[tuple[int, T]]:
         return chain.from_iterable(self.decoded(path, batch, decode) for batch in batches)
 
-    def decoded(self, path: Path, batch: Batch, decode: Decode[T]) -> Iterable[tuple[int, T]]:
+    def decoded(self, path: Path, batch: Batch, decode: Decode[T]) -> list[tuple[int, T]]:
         """Each record with its line."""
         if len(batch.texts[-1]) > MAX_LINE_BYTES:  # a text that long ends its batch
             limit = f"the limit of {MAX_LINE_BYTES // 2**20} MiB"
@@ -80,7 +80,7 @@ class Reader:
             )
         self.read_bytes += batch.size_bytes
         with suppress(ValueError, RecursionError):
-            return zip(batch.numbers, [decode(text) for text in batch.texts], strict=True)
+            return [*zip(batch.numbers, [decode(text) for text in batch.texts], strict=True)]
         records = []
         for number, text in zip(batch.numbers, batch.texts, strict=True):
             try:

@@ -83,12 +83,14 @@ class _Writer:
             self._say(message)
 
     def take(self, items: list[tuple[int, Any]]) -> None:
+        """All are made messages first: two short loops are quicker than one long one."""
         scribe, has_open_replies = self._scribe, self._format == "openai-responses"
-        for line, item in items:
+        said = [item.as_messages() if type(item) is PlainItem else self._by_wire(item) for _, item in items]
+        for (line, item), messages in zip(items, said, strict=True):
             if type(item) is PlainItem:
-                messages, usage, name = item.as_messages(), item.usage, item.name
+                usage, name = item.usage, item.name
             else:
-                messages, usage, name = self._by_wire(item), _field(item, "usage"), _field(item, "name")
+                usage, name = _field(item, "usage"), _field(item, "name")
             if not messages:
                 self._oddities.note(line, "a message of an unexpected shape")
             elif name and _field(item, "role") in SPEAKERS:

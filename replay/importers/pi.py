@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from foldlog.projections.answers import Usage
 from foldlog.projections.events import ToolsChanged
+from foldlog.projections.messages import Part
 from foldlog.projections.setup import ToolSpec
 from foldlog.replay.importers.blocks import Content, parts_of, text_of
 from foldlog.replay.importers.branches import Branches
@@ -82,7 +83,10 @@ class Pi(Importer):
     def _read(self) -> Iterator[None]:
         for line, first in islice(Reader().records(self.path, lines_of(self.path), _ENTRY.decode), 1):
             scribe = self._begin(first.id if first.type == "session" else None, line, first.timestamp)
-            yield from self._feed(self.path, _ENTRY.decode, _Tree(scribe, self.reader.oddities).take)
+            tree = _Tree(scribe, self.reader.oddities)
+            for batch in lines_of(self.path):
+                tree.take_all(self.reader.decoded(self.path, batch, _ENTRY.decode))
+                yield
 
 
 class _Tree:
@@ -95,7 +99,13 @@ class _Tree:
         self._instructions: list[str] = []
         self._sections: dict[str, str | None] = {}
 
-    def take(self, line: int, entry: _Entry) -> None:
+    def take_all(self, entries: list[tuple[int, _Entry]]) -> None:
+        """Two short loops are quicker than one long one, whose code does not fit the processor's cache."""
+        contents = [parts_of((entry.message or entry).content) for _, entry in entries]
+        for (line, entry), parts in zip(entries, contents, strict=True):
+            self._take(line, entry, parts)
+
+    def _take(self, line: int, entry: _Entry, parts: tuple[Part, ...]) -> None:
         scribe, said = self._scribe, entry.message
         if entry.type == "session":
             self._index, self._places = 1, {None: (scribe.state.position,) * 2}
@@ -107,26 +117,26 @@ class _Tree:
         if said is None:
             self._other(line, entry)
         elif said.role == "assistant":
-            self._reply(said)
+            self._reply(said, parts)
         elif said.role == "toolResult":
-            scribe.result(said.tool_call_id or "", parts_of(said.content), said.is_error is True)
+            scribe.result(said.tool_call_id or "", parts, said.is_error is True)
         else:
-            self._prompt(said)
+            self._prompt(said, parts)
         self._places[entry.id or self._index] = before, scribe.state.position
         self._index, self._leaf = self._index + 1, entry.id
 
-    def _prompt(self, said: _Said) -> None:
+    def _prompt(self, said: _Said, parts: tuple[Part, ...]) -> None:
         if said.role == "system":
             self._system(said)
         elif said.role != "bashExecution":
-            self._scribe.say(parts_of(said.content))
+            self._scribe.say(parts)
         elif not said.exclude_from_context:
             self._scribe.say(parts_of(f"The user ran `{said.command}`:\n{said.output or ''}"))
 
-    def _reply(self, said: _Said) -> None:
+    def _reply(self, said: _Said, parts: tuple[Part, ...]) -> None:
         """A stream that broke or was aborted keeps what had arrived, its usage included."""
         scribe, stop = self._scribe, said.stop_reason
-        parts, usage = parts_of(said.content), said.usage.usage() if said.usage else None
+        usage = said.usage.usage() if said.usage else None
         scribe.connect(said.model)
         if parts or (usage and usage.input_tokens) or stop not in ("error", "aborted"):
             scribe.request()

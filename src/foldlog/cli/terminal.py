@@ -94,7 +94,7 @@ def complain(message: str) -> None:
 
 def say_json(value: object, indent: int | None = 2) -> None:
     """Structs become objects. The output is ASCII, so it is exact and harmless at once."""
-    say(json.dumps(msgspec.to_builtins(value), indent=indent).replace("\x7f", "\\u007f"))
+    print(json.dumps(value, indent=indent, default=msgspec.to_builtins).replace("\x7f", "\\u007f"))
 
 
 def styled(*pieces: Piece) -> "Text":
