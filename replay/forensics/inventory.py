@@ -53,6 +53,7 @@ class Inventory:
     def forget(self) -> None:
         self._recent: list[_Sent] = []
         """The last accepted step, and every main request after it."""
+        self._set_aside: _Sent | None = None
         self._described: _Sent | None = None
         self._items: list[Item] = []
         """One for each message in the entries of the request that was described last."""
@@ -78,6 +79,13 @@ class Inventory:
 
     def describe_last(self) -> None:
         self._describe(self._recent[-1])
+
+    def set_last_aside(self) -> None:
+        self._set_aside = self._recent[-1]
+
+    def describe_set_aside(self) -> None:
+        if self._set_aside:
+            self._describe(self._set_aside)
 
     def describe_summary(self, request: RequestFacts, state: State, plan: SummaryPlan) -> None:
         entries = tuple(state.view.entries)[plan.start : plan.stop]

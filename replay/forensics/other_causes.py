@@ -1,5 +1,8 @@
 """Why a request failed when size was not the reason."""
 
+from bisect import bisect_right
+from operator import itemgetter
+
 from foldlog.replay.forensics.episodes import Episode
 from foldlog.replay.forensics.facts import ErrorFacts
 from foldlog.replay.forensics.findings import Finding, Fix
@@ -45,22 +48,19 @@ def failure_finding(episode: Episode, error: ErrorFacts) -> Finding:
     )
 
 
-def pair_breaks(survey: Survey) -> list[tuple[int, str]]:
-    """Where the transcript itself has a broken pair: the position, and a sentence."""
-    return [
-        (position, f"{PAIR_BREAKS[event.kind]} at {place(position, survey.lines[position])}.")
-        for position, event in survey.irregularities
-        if event.kind in PAIR_BREAKS
-    ]
+def told_break(survey: Survey, position: int, kind: str) -> str:
+    return f"{PAIR_BREAKS[kind]} at {place(position, survey.lines[position])}."
 
 
 def _broken_pair(episode: Episode) -> Finding:
-    since = episode.last_accepted.position if episode.last_accepted else 0
-    breaks = [text for at, text in pair_breaks(episode.survey) if since < at < episode.request.position]
-    unseen = "The record shows no new break, so the request probably differed from the record."
+    breaks, since = episode.survey.pair_breaks, episode.last_accepted.position if episode.last_accepted else 0
+    first = bisect_right(breaks, since, key=itemgetter(0))
+    told = "The record shows no new break, so the request probably differed from the record."
+    if first < len(breaks) and breaks[first][0] < episode.request.position:
+        told = told_break(episode.survey, *breaks[first])
     return Finding(
         "broken_tool_pair",
         "A tool call and its result were split.",
-        f"The provider found one without the other. {breaks[0] if breaks else unseen}",
+        f"The provider found one without the other. {told}",
         KEEP_PAIRS,
     )

@@ -10,15 +10,13 @@ from foldlog.projections.calibration import FLATS_TO_CONFIRM
 from foldlog.replay.forensics.facts import Happening, RequestFacts
 from foldlog.replay.forensics.findings import Finding, Fix, Size
 from foldlog.replay.forensics.fixes import TARGET_SHARE, target_below
-from foldlog.replay.forensics.other_causes import KEEP_PAIRS, pair_breaks
+from foldlog.replay.forensics.other_causes import KEEP_PAIRS, told_break
 from foldlog.replay.forensics.recovery import told
-from foldlog.replay.forensics.survey import Survey
+from foldlog.replay.forensics.survey import LOOP_FOLDS, LOOP_STEPS, Survey
 from foldlog.replay.wording import counted, rounded
 
 IMPORTED_FLATS_IN_A_ROW = 3
 """Other programs trim their context without recording it, so a stray flat count proves nothing there."""
-LOOP_FOLDS, LOOP_STEPS = 3, 2
-"""A loop is this many folds in a row, with at most this many steps from one to the next."""
 
 
 class Pattern(NamedTuple):
@@ -97,12 +95,11 @@ def _loop(after_folds: list[RequestFacts], folds: int, steps: int) -> Pattern:
 
 def untried_break(survey: Survey) -> tuple[int, Finding] | None:
     """A broken pair in a plain list of messages, which records no answer of any provider."""
-    breaks = pair_breaks(survey)
-    if not breaks or any(request.measured or request.error for request in survey.requests):
+    if not survey.pair_breaks or any(request.measured or request.error for request in survey.requests):
         return None
-    (position, sentence), *others = breaks
+    (position, kind), *others = survey.pair_breaks
     more = f" There {'is' if len(others) == 1 else 'are'} {len(others)} more like it." if others else ""
-    explanation = f"{sentence}{more} A strict provider refuses such a request."
+    explanation = f"{told_break(survey, position, kind)}{more} A strict provider refuses such a request."
     return position, Finding(
         "broken_tool_pair", "A tool call and its result were split.", explanation, KEEP_PAIRS
     )

@@ -26,6 +26,8 @@ from foldlog.replay.wording import counted
 
 ERROR_CHARACTERS = 600
 PAIR_BREAKS = {"unanswered_call": "A call had no result", "orphan_result": "A result had no call"}
+LOOP_FOLDS, LOOP_STEPS = 3, 2
+"""A loop is this many folds in a row, with at most this many steps from one to the next."""
 _FULL_SHARE = 0.99
 _NO_PAGE = Page("", BEGINNING)
 
@@ -83,7 +85,10 @@ class Survey:
         """By number, for each foldlog request that went wrong."""
         self.results: list[Result] = []
         self.irregularities: list[tuple[int, e.Irregularity]] = []
+        self.pair_breaks: list[tuple[int, str]] = []
+        """Where the transcript itself has a broken pair, and of which kind."""
         self.tool_calls = self._first_of_model = 0
+        self._steps_before_fold = -1
 
     def for_fork(self, session: str, position: int) -> "Survey":
         """A copy of this one, which has read through `position`, to go on through what a fork inherits."""
@@ -145,6 +150,8 @@ class Survey:
         if request.flat or request.outcome != "accepted":
             self._went_wrong(before)
         if not request.is_summary:
+            if len(self.steps) == self._steps_before_fold:
+                self._inventory.set_last_aside()
             self.steps.append(request)
             self._inventory.step_accepted()
             self._wary = False
@@ -214,9 +221,11 @@ class Survey:
 
     def _irregular(self, event: e.Irregularity, before: State, after: State) -> None:
         self.irregularities.append((after.position, event))
-        if event.kind in PAIR_BREAKS and not (self.requests and self.requests[-1].measured):
-            self._inventory.describe_recent()
-            self._wary = True
+        if event.kind in PAIR_BREAKS:
+            self.pair_breaks.append((after.position, event.kind))
+            if not (self.requests and self.requests[-1].measured):
+                self._inventory.describe_recent()
+                self._wary = True
 
     def _connected(self, event: e.Event, before: State, after: State) -> None:
         self.model = after.connection.model and self._discretion.name("model", after.connection.model)
@@ -239,7 +248,9 @@ class Survey:
                 self.parent = None
                 self._start_afresh()
             case e.Folded():
-                self._wary = True
+                if self._steps_before_fold >= len(self.steps) - LOOP_STEPS:  # a loop names its first step
+                    self._inventory.describe_set_aside()
+                self._steps_before_fold = len(self.steps)
                 self._happened("fold", after, before.fold.cause if before.fold else "")
             case e.FoldFailed():
                 self._happened("fold_failed", after, event.reason)

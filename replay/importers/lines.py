@@ -17,7 +17,7 @@ T = TypeVar("T")
 Decode = Callable[[bytes], T]
 
 MAX_LINE_BYTES = 256 * 2**20
-BATCH_BYTES = 2**16
+BATCH_BYTES = 2**17
 """All that is made of a batch is then still in the processor's cache when it is read and freed."""
 _LINES_NAMED = 10
 _PROBLEMS_NAMED = 40

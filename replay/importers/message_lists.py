@@ -28,7 +28,7 @@ from foldlog.replay.pages import Format
 _ANTHROPIC_BLOCKS = {"tool_use", "tool_result", "thinking", "redacted_thinking", "image", "document"}
 _RESPONSES_KINDS = {"function_call", "function_call_output", "reasoning", "input_text", "output_text"}
 _ITEMS_SNIFFED = 1_000
-_ITEMS_IN_A_PAGE = 48
+_ITEMS_IN_A_PAGE = 64
 
 
 class Conversation(NamedTuple):

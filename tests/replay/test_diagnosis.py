@@ -1,5 +1,6 @@
 import json
 import os
+import random
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -9,13 +10,14 @@ from msgspec.structs import replace
 
 import foldlog
 from foldlog import Completion, Message, Policy, ProviderError, Usage
+from foldlog.projections.events import MessageAppended
 from foldlog.replay import History, analyze, render_report, what_if
 from foldlog.replay.forensics.findings import Size
 from foldlog.replay.importers.storing import import_transcript
 from foldlog.replay.importers.transcripts import Transcript
 from foldlog.testing import SimulatedProvider, ToolLoop, faults
 from tests.replay.incidents import STAGED
-from tests.replay.transcripts import codex_sample, write
+from tests.replay.transcripts import Pi, codex_sample, write
 from tests.support import read
 
 
@@ -289,6 +291,60 @@ async def test_a_long_list_is_not_held_whole_yet_a_late_incident_names_its_first
     assert [(each.request, each.items[0].characters) for each in analysis.incidents] == [(301, 4_000)]
     with pytest.raises(foldlog.Misuse, match="charts=False"):
         render_report(analysis)
+
+
+async def test_incidents_are_the_same_without_charts_however_folds_and_faults_mix(tmp_path):
+    causes = set()
+    for seed in range(40):
+        chance, pi, tokens = random.Random(seed), Pi(), 100
+        pi.user("Go.")
+        for number in range(40):
+            act = chance.choices(["step", "unanswered", "fold", "error"], [8, 1, 4, 1])[0]
+            if act == "fold":
+                pi.entry("compaction", summary="So far.", firstKeptEntryId=chance.choice(pi.rows[-4:])["id"])
+            elif act == "error":
+                error = chance.choice(
+                    ["prompt is too long", "400 `tool_use` ids without `tool_result` blocks"]
+                )
+                pi.reply(None, 0, "error", errorMessage=error)
+            else:
+                pi.call(f"c{number}", tokens := tokens + chance.choice([0, 900]))
+            if act == "step":
+                pi.result(f"c{number}", "word " * chance.randrange(900))
+        path = write(tmp_path / "pi.jsonl", pi.rows)
+        incidents = (await analyze(path)).incidents
+        assert (await analyze(path, charts=False)).incidents == incidents, seed
+        causes |= {incident.cause for incident in incidents}
+    assert {"fold_loop", "broken_tool_pair"} <= causes
+
+
+async def test_each_broken_pair_is_told_with_its_own_line(tmp_path):
+    pi = Pi()
+    pi.user("Go.")
+    for number in range(3):
+        pi.call(f"c{number}", 100 + number)
+        pi.reply(None, 0, "stop")
+        pi.result("never-asked", "A stray result.")
+        pi.reply(None, 0, "error", errorMessage="400 `tool_use` ids without `tool_result` blocks")
+    incidents = (await analyze(write(tmp_path / "pi.jsonl", pi.rows))).incidents
+    told = [incident.findings[0].explanation.partition("other. ")[2] for incident in incidents]
+    assert sorted(told) == sorted(f"A result had no call at line {line}." for line in (5, 9, 13))
+
+
+async def test_a_time_is_shown_and_stored_and_one_that_cannot_be_read_is_the_last_that_could(
+    tmp_path, open_engine
+):
+    pi = Pi()
+    pi.user("Go.", timestamp="2027-01-02T03:04:05.250Z")
+    pi.user("Well?", timestamp="yesterday")
+    pi.reply(None, 0, "error", errorMessage="prompt is too long")
+    pi.rows[-1]["timestamp"] = "2027-01-02T04:04:06+01:00"
+    path, log = write(tmp_path / "pi.jsonl", pi.rows), (await open_engine()).log
+
+    assert [incident.at_ms for incident in (await analyze(path)).incidents] == [1_798_859_046_000]
+    await import_transcript(log, Transcript(path))
+    said = [record for record in await log.read("s") if record.event.topic == MessageAppended.topic]
+    assert [record.at_ms for record in said] == [1_798_859_045_250] * 2
 
 
 @pytest.fixture
