@@ -8,7 +8,7 @@ import json
 import random
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
-from itertools import count
+from itertools import count, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 from uuid import UUID
@@ -141,10 +141,10 @@ def _codex_rows(step: Step, total_tokens: int) -> Iterator[tuple[str, Row]]:
     yield "event_msg", measured
 
 
-def pi() -> Iterator[Row]:
+def pi(result_characters: int = 2_600) -> Iterator[Row]:
     yield {"type": "session", "version": 3, "id": str(UUID(int=1)), "timestamp": "2027-01-15T08:00:00.000Z"}
     numbers, parent = count(), None
-    for step in steps(2_600, (1,)):
+    for step in steps(result_characters, (1,)):
         for at, row in enumerate(_pi_rows(step, parent)):
             id = f"{next(numbers):08x}"
             yield {**row, "id": id, "parentId": parent, "timestamp": step.timestamp(at)}
@@ -181,6 +181,13 @@ def chat_messages() -> Iterator[Row]:
         yield {"role": "assistant", "content": step.words, **({"tool_calls": calls} if calls else {})}
         for call in step.calls:
             yield {"role": "tool", "tool_call_id": call.id, "content": call.result}
+
+
+def chat_bodies() -> Iterator[Row]:
+    """Each is a conversation of its own."""
+    messages = chat_messages()
+    while True:
+        yield {"model": "some-model", "messages": [*islice(messages, 8 * _STEPS_IN_A_TURN)]}
 
 
 def write(path: Path, rows: Callable[[], Iterator[Row]], size_bytes: int, *, as_document: bool) -> None:

@@ -18,6 +18,8 @@ _TRANSCRIPTS = {
     "pi": (transcripts.pi, False),
     "chat messages as JSON Lines": (transcripts.chat_messages, False),
     "chat messages as one document": (transcripts.chat_messages, True),
+    "request bodies as JSON Lines": (transcripts.chat_bodies, False),
+    "pi with results of 200 characters": (partial(transcripts.pi, 200), False),
 }
 # A process inherits its parent's peak of memory, so a small one starts the command.
 _METER = """

@@ -44,6 +44,8 @@ class Settings:
     drain_seconds: float = 30.0
     resident_sessions: int = 256
     max_body_bytes: int = MAX_BODY_BYTES
+    owns_loop: bool = False
+    """Nothing else runs on the event loop, so a request that is alone may hold it while it commits."""
 
     def __post_init__(self) -> None:
         url = self.upstream_url

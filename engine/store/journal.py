@@ -178,6 +178,9 @@ class Journal:
             outcome = append(self.session, self.committed.position, batch.payloads)
         except Exception as error:
             self._fail(error)
+            return
+        if outcome.done():
+            self._land(batch, outcome)
         else:
             outcome.add_done_callback(partial(self._land, batch))
 

@@ -19,6 +19,7 @@ from foldlog.engine.store.drafts import Draft
 from foldlog.engine.store.reading import Followed, Pager, read_following
 from foldlog.engine.store.recorder import Dependant, Extent, Recorder, StoredSnapshot
 from foldlog.engine.store.rows import Packer
+from foldlog.engine.store.shortcut import Shortcut
 from foldlog.engine.store.snapshots import Snapshot, Snapshots
 from foldlog.engine.store.workers import LoopWorker, ThreadWorker, Worker
 from foldlog.projections.errors import Misuse, StoreError
@@ -50,6 +51,8 @@ class Log:
         self._recorder, self._packer = recorder, Packer(recorder.compresses, cipher)
         self._snapshots = Snapshots(self._recorder, self._packer)
         self._committer = Committer(self._recorder, self._packer, clock)
+        self._clock = clock
+        self._shortcut: Shortcut | None = None
         self._closing: asyncio.Task[None] | None = None
         self._process = os.getpid()
         commit, blocks = self._committer.commit, self.name != MEMORY
@@ -103,10 +106,21 @@ class Log:
         self._check_writable()
         if not payloads:
             raise Misuse(f"An append to session {session!r} needs at least one event.")
-        outcome = self._writer.append(Append(session, expected, tuple(payloads), generation))
+        append = Append(session, expected, tuple(payloads), generation)
+        if at_ms := self._shortcut and self._shortcut.commit(append):
+            (outcome := asyncio.get_running_loop().create_future()).set_result(at_ms)
+        else:
+            outcome = self._writer.append(append)
         if self.changes.are_watched:
             outcome.add_done_callback(lambda _: self.changes.announce([session]))
         return outcome
+
+    async def commit_on_loop_while(self, is_idle: Callable[[], bool]) -> None:
+        """For a program that knows when its loop has nothing else to do. Only SQLite's small commits are."""
+        if self.file and not self._shortcut:
+            self._shortcut = await self._write(
+                partial(Shortcut, self.file, self._packer, self._clock, is_idle)
+            )
 
     def appender(self, generation: int) -> Callable[[str, int, Sequence[Payload]], "asyncio.Future[int]"]:
         """`append`, for a session of that generation."""
@@ -238,5 +252,7 @@ class Log:
 
     async def _drain(self) -> None:
         await self._reader.run(self._reader.stop)
+        if self._shortcut:
+            await self._writer.run(self._shortcut.close)
         await self._writer.run(self._recorder.close)
         self._writer.stop()

@@ -3,11 +3,13 @@
 import sqlite3
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
 from eventsourcing.persistence import DataError, IntegrityError
 from eventsourcing.sqlite import SQLiteApplicationRecorder, SQLiteCursor, SQLiteDatastore
+from msgspec import Struct
 
 from foldlog.engine.store import sqlite_file, tables
 from foldlog.engine.store.recorder import FollowedRow, NewEvent, owner_of
@@ -51,16 +53,8 @@ class FileDatastore(SQLiteDatastore):
             self.reading = opened.enter_context(closing(sqlite_file.connect_reader(path)))
             self._connections = opened.pop_all()
 
-    @contextmanager
-    def explaining(self, verb: str) -> Iterator[None]:
-        try:
-            yield
-        except sqlite3.IntegrityError as error:
-            raise IntegrityError(error) from error
-        except (sqlite3.DataError, OverflowError) as error:
-            raise DataError(error) from error
-        except (sqlite3.Error, OSError) as error:
-            raise sqlite_file.explain(error, self.path, verb) from error
+    def explaining(self, verb: str) -> "_Explaining":
+        return _Explaining(self.path, verb)
 
     @contextmanager
     def transaction(self, *, commit: bool) -> Iterator[SQLiteCursor]:
@@ -74,6 +68,25 @@ class FileDatastore(SQLiteDatastore):
 
     def close(self) -> None:
         self._connections.close()
+
+
+class _Explaining(Struct):
+    """Turns SQLite's errors into ours. It is around every commit, where a generator would cost too much."""
+
+    path: Path
+    verb: str
+
+    def __enter__(self) -> None: ...
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error is None:
+            return
+        if isinstance(error, sqlite3.IntegrityError):
+            raise IntegrityError(error) from error
+        if isinstance(error, sqlite3.DataError | OverflowError):
+            raise DataError(error) from error
+        if isinstance(error, sqlite3.Error | OSError):
+            raise sqlite_file.explain(error, self.path, self.verb) from error
 
 
 class FileRecorder(tables.Tables, SQLiteApplicationRecorder):
@@ -154,7 +167,8 @@ class FileRecorder(tables.Tables, SQLiteApplicationRecorder):
                 name = str(event.originator_id)
                 values += name, event.originator_version, event.topic, event.state
                 values += owner_of(name), event.generation, event.elder
-            self._execute(f"INSERT INTO appends VALUES {','.join(['(?,?,?,?,?,?,?)'] * len(some))}", *values)
+            with self.datastore.explaining("write to"):
+                self.datastore.writing.execute(_appending(len(some)), values)
 
     def _exclusively(self, work: Callable[[], T]) -> T:
         with self.datastore.transaction(commit=True):
@@ -180,6 +194,11 @@ class FileRecorder(tables.Tables, SQLiteApplicationRecorder):
     def _select_snapshots(self, query: str, *values: object) -> list[Any]:
         exists = self._select("SELECT 1 FROM sqlite_master WHERE name = 'snapshots'")
         return self._select(query, *values) if exists else []
+
+
+@cache
+def _appending(rows: int) -> str:
+    return f"INSERT INTO appends VALUES {','.join(['(?,?,?,?,?,?,?)'] * rows)}"
 
 
 @contextmanager

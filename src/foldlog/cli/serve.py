@@ -60,7 +60,16 @@ def command(
     )
     token = os.environ.get(TOKEN_VARIABLE) or None
     settings = Settings(
-        upstream, policy, host, port, allow_host, token, files, ask_usage, drain_seconds=drain_seconds
+        upstream,
+        policy,
+        host,
+        port,
+        allow_host,
+        token,
+        files,
+        ask_usage,
+        drain_seconds=drain_seconds,
+        owns_loop=True,
     )
     uvloop.run(_serve_until_stopped(db, settings))
 

@@ -39,7 +39,7 @@ class Rig:
         await self.stop()
         self.engine = await self._stack.enter_async_context(foldlog.open(self.path, sleep=no_pause))
         policy = replace(DEFAULT_POLICY, context_window=window, retries=retries)
-        settings = Settings(self.upstream, policy, port=self._port, **settings)
+        settings = Settings(self.upstream, policy, port=self._port, owns_loop=True, **settings)
         self.gateway = await self._stack.enter_async_context(serve(self.engine, settings))
         self._port = int(self.gateway.url.rpartition(":")[2])
 
