@@ -51,7 +51,7 @@ async def serve(engine: Engine, settings: Settings) -> AsyncIterator[Gateway]:
         await index.fill_if_new(entries_in(engine.log))
         metrics = Metrics()
         if settings.owns_loop:
-            await engine.log.commit_on_loop_while(lambda: metrics.in_flight == 1)
+            await stack.enter_async_context(engine.log.committing_on_loop(lambda: metrics.in_flight == 1))
         stack.push_async_callback(close_connections)
         proxy = Proxy(Conversations(engine, index, metrics, settings), owners, metrics, settings)
         runner = _runner(_application(proxy, SessionApi(engine, proxy, token), settings), settings)

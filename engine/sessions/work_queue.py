@@ -1,4 +1,4 @@
-"""One piece of work on a session at a time, each in a task of its own so that it can be cancelled alone."""
+"""One piece of work on a session at a time."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Hashable
@@ -35,6 +35,7 @@ class WorkQueue:
         return self._lock.locked()
 
     async def run(self, work: Callable[[], Awaitable[T]], *, catch_up: bool = False) -> T:
+        """In a task of its own, so that it can be cancelled alone."""
         if self._is_in_work():
             raise Misuse(
                 f"A tool of session {self._journal.session!r} cannot wait for the turn that is running it. "
@@ -60,7 +61,7 @@ class WorkQueue:
                 self._task = self._under_way = self._epilogue = self._remembered = None
 
     async def run_here(self, work: Callable[[], Awaitable[T]]) -> T:
-        """In the caller's task, for work that runs no tool and that only its caller cancels."""
+        """In the caller's task, for work that runs no tool. `interrupt` and `close` do not reach it."""
         async with self._lock:
             return await self._work(work, catch_up=False)
 

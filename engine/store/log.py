@@ -5,6 +5,7 @@ import os
 import time
 import weakref
 from collections.abc import AsyncIterator, Callable, Container, Sequence
+from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
 from typing import Self, TypeVar
@@ -107,20 +108,23 @@ class Log:
         if not payloads:
             raise Misuse(f"An append to session {session!r} needs at least one event.")
         append = Append(session, expected, tuple(payloads), generation)
-        if at_ms := self._shortcut and self._shortcut.commit(append):
-            (outcome := asyncio.get_running_loop().create_future()).set_result(at_ms)
-        else:
-            outcome = self._writer.append(append)
+        outcome = (self._shortcut or self._writer).append(append)
         if self.changes.are_watched:
             outcome.add_done_callback(lambda _: self.changes.announce([session]))
         return outcome
 
-    async def commit_on_loop_while(self, is_idle: Callable[[], bool]) -> None:
-        """For a program that knows when its loop has nothing else to do. Only SQLite's small commits are."""
-        if self.file and not self._shortcut:
-            self._shortcut = await self._write(
-                partial(Shortcut, self.file, self._packer, self._clock, is_idle)
-            )
+    @asynccontextmanager
+    async def committing_on_loop(self, is_idle: Callable[[], bool]) -> AsyncIterator[None]:
+        """In the block, a SQLite file's small commits take the `Shortcut` while the loop `is_idle`."""
+        if self.file:
+            connect = partial(Shortcut, self.file, self._packer, self._clock, self._writer, is_idle)
+            self._shortcut = await self._write(connect)
+        try:
+            yield
+        finally:
+            if self._shortcut:
+                self._shortcut.close()
+                self._shortcut = None
 
     def appender(self, generation: int) -> Callable[[str, int, Sequence[Payload]], "asyncio.Future[int]"]:
         """`append`, for a session of that generation."""
@@ -252,7 +256,5 @@ class Log:
 
     async def _drain(self) -> None:
         await self._reader.run(self._reader.stop)
-        if self._shortcut:
-            await self._writer.run(self._shortcut.close)
         await self._writer.run(self._recorder.close)
         self._writer.stop()

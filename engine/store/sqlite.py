@@ -40,7 +40,7 @@ _DROP_SNAPSHOT = f"DELETE FROM snapshots WHERE session = ? AND {tables.GENERATIO
 
 
 class FileDatastore(SQLiteDatastore):
-    """A connection for the reader and one for the writer. Each has its own thread, so there is no pool."""
+    """A connection for the reader and one for the writer. Each has one user, so there is no pool."""
 
     def __init__(self, path: Path, *, read_only: bool, create: bool) -> None:
         self.path, self.originator_id_type = path, "text"

@@ -11,7 +11,6 @@ from foldlog.replay.forensics.overflow_causes import overflow_findings
 from foldlog.replay.forensics.patterns import patterns, untried_break
 from foldlog.replay.forensics.recovery import recovery_of
 from foldlog.replay.forensics.survey import Survey
-from foldlog.replay.pages import time_ms
 from foldlog.replay.wording import place
 
 
@@ -90,7 +89,7 @@ def _incident(
         request=request.number,
         position=request.position,
         line=request.line,
-        at_ms=time_ms(request.stamp),
+        at_ms=request.at_ms,
         input=Size.of(request),
         max_output_tokens=request.max_output_tokens,
         window=Size.of_window(request),

@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from foldlog.projections.answers import FailureKind
-from foldlog.replay.pages import Stamp
+from foldlog.replay.pages import Stamp, time_ms
 
 ItemKind = Literal["system", "tools", "summary", "user", "reply", "result"]
 ITEM_LABELS: dict[ItemKind, str] = {
@@ -107,6 +107,10 @@ class RequestFacts(Struct, omit_defaults=True, gc=False):
     error: ErrorFacts | None = None
     flat: bool = False
     """The view had grown, and the provider's count had not."""
+
+    @property
+    def at_ms(self) -> int:
+        return time_ms(self.stamp)
 
     @property
     def accepted(self) -> bool:

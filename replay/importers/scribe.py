@@ -114,8 +114,9 @@ class Scribe:
                 if part.id in self._call_ids:
                     reused.append(part.id)
                 self._call_ids.add(part.id)
-        if reused and calls > 1:
-            parts = self._with_distinct_ids(parts)
+        if reused:
+            self._aliases = {}
+            parts = self._with_distinct_ids(parts) if calls > 1 else parts
         message = Message("assistant", parts, origin=self._origin)
         measured = usage if usage and usage.input_tokens > 0 else None
         self.emit(e.ReplyReceived(Completion(message, measured, finish)))
@@ -213,7 +214,7 @@ class Scribe:
 
     def _with_distinct_ids(self, parts: tuple[Part, ...]) -> tuple[Part, ...]:
         """Results then answer the calls that share an id in their order."""
-        self._aliases, distinct = {}, list(parts)
+        distinct = list(parts)
         taken: set[str] = set()
         for at, call in enumerate(parts):
             if isinstance(call, ToolCall):

@@ -331,7 +331,7 @@ async def test_each_broken_pair_is_told_with_its_own_line(tmp_path):
     assert sorted(told) == sorted(f"A result had no call at line {line}." for line in (5, 9, 13))
 
 
-async def test_a_time_is_shown_and_stored_and_one_that_cannot_be_read_is_the_last_that_could(
+async def test_a_time_that_cannot_be_read_is_unknown_and_is_stored_as_that_of_the_event_before(
     tmp_path, open_engine
 ):
     pi = Pi()
@@ -339,9 +339,12 @@ async def test_a_time_is_shown_and_stored_and_one_that_cannot_be_read_is_the_las
     pi.user("Well?", timestamp="yesterday")
     pi.reply(None, 0, "error", errorMessage="prompt is too long")
     pi.rows[-1]["timestamp"] = "2027-01-02T04:04:06+01:00"
+    pi.call("c1", 100)
+    pi.reply(None, 0, "error", errorMessage="prompt is too long")
+    pi.rows[-1]["timestamp"] = "later"
     path, log = write(tmp_path / "pi.jsonl", pi.rows), (await open_engine()).log
 
-    assert [incident.at_ms for incident in (await analyze(path)).incidents] == [1_798_859_046_000]
+    assert {incident.at_ms for incident in (await analyze(path)).incidents} == {1_798_859_046_000, 0}
     await import_transcript(log, Transcript(path))
     said = [record for record in await log.read("s") if record.event.topic == MessageAppended.topic]
     assert [record.at_ms for record in said] == [1_798_859_045_250] * 2

@@ -43,6 +43,16 @@ async def test_results_answer_calls_that_share_an_id_in_their_order(tmp_path):
     assert session.irregularities == [("reused_call_id", "c1")]
 
 
+async def test_the_stand_in_for_a_repeated_id_serves_only_its_own_reply(tmp_path):
+    said = [{"role": "user", "content": "Go."}]
+    for ids, answered in (["a_1"], ["a_1"]), (["a", "a"], ["a", "a"]), (["a_1"], ["a"]):
+        calls = [{"id": id, "function": {"name": "read"}} for id in ids]
+        said += [{"role": "assistant", "tool_calls": calls}]
+        said += [{"role": "tool", "tool_call_id": id, "content": "Done."} for id in answered]
+    session = await read_one(write(tmp_path / "chat.jsonl", said))
+    assert ("orphan_result", "a") in session.irregularities
+
+
 async def test_each_message_of_a_document_has_its_line_and_a_bad_one_is_skipped(tmp_path):
     rows = ['{"notes": {"history": "]"},', '"history": [', '{"role": "user",', '"content": "a"},', "7,", ""]
     rows += ['{"role": "assistant", "content": "b", "usage": {"prompt_tokens": 9, "completion_tokens": 1}}]}']
