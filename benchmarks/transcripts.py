@@ -21,6 +21,17 @@ _FOLD_TOKENS, _OVERHEAD_TOKENS = 160_000, 15_000
 _STEPS_IN_A_TURN = 12
 
 
+class Layout(NamedTuple):
+    opening: str
+    between: str
+    closing: str
+
+
+LINES = Layout("", "\n", "\n")
+ONE_LINE = Layout('{"messages":[', ",", "]}")
+SPREAD = Layout('{"messages": [\n', ",\n", "\n]}")
+
+
 class Call(NamedTuple):
     id: str
     arguments: dict[str, str]
@@ -190,9 +201,8 @@ def chat_bodies() -> Iterator[Row]:
         yield {"model": "some-model", "messages": [*islice(messages, 8 * _STEPS_IN_A_TURN)]}
 
 
-def write(path: Path, rows: Callable[[], Iterator[Row]], size_bytes: int, *, as_document: bool) -> None:
-    """One row on each line. A document is a request body that holds them."""
-    opening, between, closing = ('{"messages": [\n', ",\n", "\n]}") if as_document else ("", "\n", "\n")
+def write(path: Path, rows: Callable[[], Iterator[Row]], size_bytes: int, layout: Layout) -> None:
+    opening, between, closing = layout
     with path.open("wb") as file:
         for row in rows():
             file.write(

@@ -8,19 +8,23 @@ import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
+from statistics import median
 
 from benchmarks import transcripts
 from benchmarks.measure import Bench, Measure, Row, Samples, Size
+from benchmarks.transcripts import LINES, ONE_LINE, SPREAD, Layout
 
 _TRANSCRIPTS = {
-    "Claude Code": (transcripts.claude_code, False),
-    "Codex": (transcripts.codex, False),
-    "pi": (transcripts.pi, False),
-    "chat messages as JSON Lines": (transcripts.chat_messages, False),
-    "chat messages as one document": (transcripts.chat_messages, True),
-    "request bodies as JSON Lines": (transcripts.chat_bodies, False),
-    "pi with results of 200 characters": (partial(transcripts.pi, 200), False),
+    "Claude Code": (transcripts.claude_code, LINES),
+    "Codex": (transcripts.codex, LINES),
+    "pi": (transcripts.pi, LINES),
+    "chat messages as JSON Lines": (transcripts.chat_messages, LINES),
+    "one request body on one line": (transcripts.chat_messages, ONE_LINE),
+    "one request body with a message on each line": (transcripts.chat_messages, SPREAD),
+    "pi with results of 200 characters": (partial(transcripts.pi, 200), LINES),
+    "a thousand request bodies as JSON Lines": (transcripts.chat_bodies, LINES),
 }
+_RUNS = 7
 # A process inherits its parent's peak of memory, so a small one starts the command.
 _METER = """
 import resource, subprocess, sys
@@ -31,29 +35,33 @@ print(used.ru_utime + used.ru_stime, used.ru_maxrss)
 
 
 def measures(size: Size) -> Iterator[Measure]:
-    for name, (rows, as_document) in _TRANSCRIPTS.items():
+    for name, (rows, layout) in _TRANSCRIPTS.items():
         title = f"Analysis of {size(200)} MB, {name}"
         figures = Row(title, "s"), Row(f"{title}, over json.loads", "times"), Row(f"{title}, memory", "MB")
-        yield Measure(figures, partial(_analysis, rows, size(200) * 10**6, as_document))
+        yield Measure(figures, partial(_analysis, rows, size(200) * 10**6, layout, size(_RUNS)), passes=1)
 
 
 async def _analysis(
-    rows: Callable[[], Iterator[transcripts.Row]], size_bytes: int, as_document: bool, bench: Bench
+    rows: Callable[[], Iterator[transcripts.Row]], size_bytes: int, layout: Layout, runs: int, bench: Bench
 ) -> list[Samples]:
-    transcripts.write(file := bench.scratch / "transcript", rows, size_bytes, as_document=as_document)
+    transcripts.write(file := bench.scratch / "transcript", rows, size_bytes, layout)
     caching = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}  # an editable install has no bytecode at first
     command = [sys.executable, "-c", _METER, sys.executable, "-m", "foldlog", "analyze", str(file)]
-    seconds, peak = map(float, subprocess.check_output(command, env=caching).split())
-    peak_bytes = peak * (1 if sys.platform == "darwin" else 1_024)
-    return [[seconds], [seconds / _parsing_seconds(file, as_document)], [peak_bytes / 1e6]]
+    times, ratios, peaks = [], [], []
+    for _ in range(runs):
+        seconds, peak = map(float, subprocess.check_output(command, env=caching).split())
+        times.append(seconds)
+        ratios.append(seconds / _parsing_seconds(file, layout))
+        peaks.append(peak * (1 if sys.platform == "darwin" else 1_024) / 1e6)
+    return [[median(times)], [median(ratios)], [max(peaks)]]
 
 
-def _parsing_seconds(path: Path, as_document: bool) -> float:
-    """A document has an item on each line, and they are parsed one by one too."""
+def _parsing_seconds(path: Path, layout: Layout) -> float:
+    """A line of a spread body is JSON only without its comma."""
     start = time.process_time()
     with path.open("rb") as file:
         for line in file:
-            if not as_document:
+            if layout is not SPREAD:
                 json.loads(line)
             elif line.endswith(b",\n"):
                 json.loads(line[:-2])
