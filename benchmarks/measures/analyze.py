@@ -35,10 +35,11 @@ print(used.ru_utime + used.ru_stime, used.ru_maxrss)
 
 
 def measures(size: Size) -> Iterator[Measure]:
+    runs = 1 if size.tiny else _RUNS
     for name, (rows, layout) in _TRANSCRIPTS.items():
         title = f"Analysis of {size(200)} MB, {name}"
         figures = Row(title, "s"), Row(f"{title}, over json.loads", "times"), Row(f"{title}, memory", "MB")
-        yield Measure(figures, partial(_analysis, rows, size(200) * 10**6, layout, size(_RUNS)), passes=1)
+        yield Measure(figures, partial(_analysis, rows, size(200) * 10**6, layout, runs), passes=1)
 
 
 async def _analysis(
@@ -61,7 +62,7 @@ def _parsing_seconds(path: Path, layout: Layout) -> float:
     start = time.process_time()
     with path.open("rb") as file:
         for line in file:
-            if layout is not SPREAD:
+            if layout != SPREAD:
                 json.loads(line)
             elif line.endswith(b",\n"):
                 json.loads(line[:-2])
