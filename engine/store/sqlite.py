@@ -167,8 +167,7 @@ class FileRecorder(tables.Tables, SQLiteApplicationRecorder):
                 name = str(event.originator_id)
                 values += name, event.originator_version, event.topic, event.state
                 values += owner_of(name), event.generation, event.elder
-            with self.datastore.explaining("write to"):
-                self.datastore.writing.execute(_appending(len(some)), values)
+            self._execute(_appending(len(some)), *values)
 
     def _exclusively(self, work: Callable[[], T]) -> T:
         with self.datastore.transaction(commit=True):

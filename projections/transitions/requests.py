@@ -34,9 +34,7 @@ def request_started(state: State, event: e.RequestStarted, position: int) -> Sta
 
 
 def reply_received(state: State, event: e.ReplyReceived, position: int) -> State:
-    pending, reply = state.pending, event.completion
-    if pending is None:
-        raise Misuse("There is no request to answer.")
+    pending, reply = present(state.pending, "request to answer"), event.completion
     request, usage, is_cut = pending.request, reply.usage, reply.finish in CUTS
     totals = state.totals.after_reply(usage, request.summary is not None)
     if request.summary:
